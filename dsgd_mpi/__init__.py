@@ -1,0 +1,44 @@
+"""Decentralized SGD over MPI that knows when to stop."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .errors import DivergenceError, InputError, StopWarning
+    from .topology import Topology, make_topology
+    from .training.api import train
+    from .training.result import Result, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "DivergenceError",
+    "InputError",
+    "Result",
+    "StopWarning",
+    "Topology",
+    "load",
+    "make_topology",
+    "train",
+]
+
+_HOMES = {
+    "DivergenceError": ".errors",
+    "InputError": ".errors",
+    "StopWarning": ".errors",
+    "Topology": ".topology",
+    "make_topology": ".topology",
+    "train": ".training.api",
+    "Result": ".training.result",
+    "load": ".training.result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `dsgd --help` loads neither numpy nor numba.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,43 @@
+"""Array types, and allocation for the hot loops."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .errors import InputError
+
+Array = NDArray[Any]
+Matrix = Any
+"""A two-dimensional array, or a scipy CSR array."""
+
+CACHE_LINE = 64
+
+
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")  # without importing scipy
+
+
+def padded(size: int, dtype: DTypeLike) -> int:
+    """`size` rounded up to whole cache lines, so that every row of a matrix starts on one."""
+    line = CACHE_LINE // np.dtype(dtype).itemsize
+    return -(-size // line) * line
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line: a vector load that straddles two lines costs two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    skip = -raw.ctypes.data % CACHE_LINE
+    return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+def require_memory(size: float, purpose: str, remedy: str) -> None:
+    """Refuse `size` bytes that cannot fit, before the kernel kills the process without a word."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if size > memory:
+        raise InputError(
+            f"{purpose} would take {size / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB; try {remedy}"
+        )

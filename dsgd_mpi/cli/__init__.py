@@ -1,0 +1,53 @@
+"""The `dsgd` command: parse, call and print. Commands import what they need only when they run."""
+
+import os
+import sys
+import time
+from typing import Annotated, NoReturn
+
+import typer
+
+from .. import __version__
+from ..errors import InputError, JobError, printable
+from ..network.launcher import is_first_process
+from .predict import predict
+from .topology import topology
+from .train import train
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (train, predict, topology):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def dsgd(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Decentralized SGD over MPI that knows when to stop."""
+    if version or context.invoked_subcommand is None:
+        print(f"dsgd-mpi {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> NoReturn:
+    # Before numpy loads: otherwise each of a host's ranks starts a BLAS thread for each of its cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        status = app(prog_name="dsgd", standalone_mode=False)
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    except InputError as error:
+        _fail(str(error), 2)
+    except JobError as error:
+        _fail(str(error), 1)
+    sys.exit(status)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    """Every rank meets the same error, and one says so."""
+    if is_first_process():
+        print(f"error: {printable(message)}", file=sys.stderr, flush=True)
+    else:
+        time.sleep(1)  # a launcher may kill the first rank as soon as another exits
+    sys.exit(status)

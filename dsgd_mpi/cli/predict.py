@@ -1,0 +1,51 @@
+"""dsgd predict"""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..network.launcher import is_first_process
+from .options import with_options
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@with_options(["header", "decimal"])
+def predict(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="Rows with the trained columns; the target may be absent.")
+    ],
+    json: Annotated[bool, typer.Option("--json", help="Print the loss, and accuracy or R2, instead.")] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="module:object", help="Your own model, if the run used one.")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Print a trained model's predictions as CSV, a row for each row of DATA."""
+    from ..store import strict_json
+    from ..training.result import load
+
+    if not is_first_process():
+        return
+    result = load(run, model)
+    if json:
+        print(strict_json(result.evaluate(data, **reading)))
+        return
+    predictor = result.predictor
+    scores = predictor.scores(predictor.read(data, **reading)[0])
+    columns = predictor.predictions(scores).reshape(len(scores), -1).T.tolist()
+    header = ["prediction"] if len(columns) == 1 else [f"prediction_{k + 1}" for k in range(len(columns))]
+    if predictor.has_probabilities:
+        header += [f"p_{label}" for label in predictor.classes or ()]
+        columns += predictor.probabilities(scores).T.tolist()
+    columns[0] = [_as_text(value) if isinstance(value, str) else value for value in columns[0]]
+    csv.writer(sys.stdout, lineterminator="\n").writerows([header, *zip(*columns, strict=True)])
+
+
+def _as_text(label: str) -> str:
+    """A spreadsheet would take such a label for a formula."""
+    return "'" + label if label.startswith(_FORMULA_STARTS) else label

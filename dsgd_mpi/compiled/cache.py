@@ -1,0 +1,71 @@
+"""Where machine code is kept, and who may write it.
+
+numba notices a change only in the file that defines a kernel, not in the files that the kernel
+inlines, and two processes that write its index at once can pair a signature with the wrong code.
+So the folder is named after all the compiled source, and it is written under a lock.
+"""
+
+import fcntl
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import numba
+from llvmlite import binding as llvm
+
+from ..errors import InputError
+
+_PACKAGE = Path(__file__).parents[1]
+_COMPILED_PACKAGES = ("compiled", "methods", "models", "network")
+
+
+@cache
+def cache_folder() -> Path:
+    """A folder of this user's, outside the installation, which may be read-only."""
+    sources = sorted(path for name in _COMPILED_PACKAGES for path in (_PACKAGE / name).glob("*.py"))
+    version = _digest(_PACKAGE, sys.version, numba.__version__, *(path.read_bytes() for path in sources))
+    preferred = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    homes = [
+        Path(os.path.expanduser(preferred), "dsgd-mpi"),  # noqa: PTH111 (Path's raises without a home)
+        Path(tempfile.gettempdir(), f"dsgd-mpi-{os.getuid()}"),
+    ]
+    for home in homes:
+        with suppress(OSError):
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # What is cached gets executed, so a folder that someone else prepared will not do.
+            if home.lstat().st_uid == os.getuid():
+                (home / version).mkdir(exist_ok=True)
+                if os.access(home / version, os.W_OK):
+                    return home / version
+    raise InputError(f"cannot keep compiled code in {homes[0]}; set NUMBA_CACHE_DIR to a folder of yours")
+
+
+@contextmanager
+def first_use(kind: object, announce: Callable[[], None]) -> Iterator[None]:
+    """Guard the first calls of the kernels for one `kind` of run.
+
+    If that kind was never compiled, one process at a time goes through: the first compiles,
+    and the others sleep and then load what it wrote.
+    """
+    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    done = cache_folder() / _digest(kind, processor)
+    if done.exists():
+        yield
+        return
+    announce()
+    with (cache_folder() / "lock").open("w") as lock:
+        with suppress(OSError):  # Lustre can be mounted without locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if done.exists():
+            lock.close()  # another process has just compiled it, and loading needs no turns
+        yield
+        done.touch()
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

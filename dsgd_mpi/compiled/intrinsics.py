@@ -1,0 +1,39 @@
+"""Two machine operations that numba does not offer."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+_POINTER, _INT = cgutils.voidptr_t, cgutils.int32_t
+
+
+@_intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Start loading the cache line at an integer address. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        shape = ir.FunctionType(ir.VoidType(), [_POINTER, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        read, keep_close, data = _INT(0), _INT(3), _INT(1)
+        builder.call(function, [builder.inttoptr(arguments[0], _POINTER), read, keep_close, data])
+
+    return types.void(types.uintp), generate
+
+
+@_intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function `int f(...)` at an integer address, with a tuple of ints and addresses.
+
+    An address known only at run time keeps the caller cacheable, which a ctypes global does not.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        unpacked = cgutils.unpack_tuple(builder, values[1])
+        shape = ir.FunctionType(_INT, [value.type for value in unpacked])
+        return builder.call(builder.inttoptr(values[0], shape.as_pointer()), unpacked)
+
+    return types.int32(address, arguments), generate

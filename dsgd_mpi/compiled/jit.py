@@ -1,0 +1,62 @@
+"""Static duck typing for numba.
+
+A compiled object is a `NamedTuple` whose methods are marked `@method`. A `@kernel` that calls
+`model.differentiate(...)` is specialised for the class that it is given and inlines the method,
+so losses, models and update rules combine freely at no cost. Given an ordinary Python object
+with the same methods, the same source runs uncompiled: see `specialised`.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import config, types
+from numba.extending import overload_method
+
+from .cache import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    # Sums may be reordered and fused, which vectorises them; NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    # Kernels cannot allocate, and in return taking a view costs no atomic reference count.
+    "_nrt": False,
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+}
+
+_method_names: set[str] = set()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and keep the machine code on disk."""
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    finally:
+        config.CACHE_DIR = theirs
+
+
+def method(function: Function) -> Function:
+    """Make a `NamedTuple`'s method a kernel that other kernels can call.
+
+    The tuple needs at least one field, and methods that share a name the same number of arguments.
+    """
+    name = function.__name__
+
+    @wraps(function)
+    def resolve(self: Any, *arguments: Any) -> Any:
+        return getattr(getattr(self.instance_class, name, None), "py_func", None)
+
+    if name not in _method_names:
+        _method_names.add(name)
+        overload_method(types.BaseNamedTuple, name, strict=False, jit_options=dict(_OPTIONS))(resolve)
+    return kernel(function)
+
+
+def specialised(function: Function, argument: object) -> Function:
+    """The kernel itself if `argument` is a compiled object, and otherwise its Python source."""
+    return function if isinstance(argument, tuple) else cast(Function, cast(Any, function).py_func)

@@ -1,0 +1,1 @@
+"""From a file or an array to the standardised rows that each rank trains on."""

@@ -1,0 +1,105 @@
+"""Tables from numpy arrays and their files, data frames and sparse matrices."""
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, is_sparse
+from ..errors import InputError, listing
+from .table import Table, pick
+from .text import reading
+
+_NUMERIC = "biuf"
+
+
+def from_python(values: Any, source: str) -> Table:
+    """A vector is taken as one column."""
+    if isinstance(values, Table):
+        return values
+    if is_sparse(values):
+        from scipy import sparse
+
+        matrix = sparse.csr_array(values)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return _checked(matrix, source)
+    if hasattr(values, "columns"):
+        names = list(getattr(values, "column_names", values.columns))
+        if len(set(names)) < len(names):
+            raise InputError(f"{source} has two columns of the same name; rename one")
+        table = _from_columns([values[name] for name in names], source)
+        return table if names == list(range(len(names))) else replace(table, names=[str(name) for name in names])
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{source} must have the same number of values in every row") from error
+    if np.ma.is_masked(values):
+        array = values.astype(float if array.dtype.kind in _NUMERIC else object).filled(np.nan)
+    if array.dtype.names:
+        return replace(_from_columns([array[name] for name in array.dtype.names], source), names=array.dtype.names)
+    array = array[:, np.newaxis] if array.ndim == 1 else array
+    if array.dtype.kind in _NUMERIC or array.ndim != 2:
+        return _checked(array, source)
+    return _from_columns(list(array.T), source)
+
+
+def read_npy(path: Path) -> Table:
+    with reading(path):
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    if array.ndim != 2 or array.dtype.kind not in _NUMERIC:
+        return from_python(array, str(path))
+    return replace(_checked(array, str(path)), cells=_NpyFile(path, array.shape))
+
+
+def read_npz(path: Path) -> tuple[Table, Table | None]:
+    """One table, a matrix from `scipy.sparse.save_npz`, or a matrix of features and a vector of targets."""
+    if path.is_file() and not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not an .npz archive, or is cut short")
+    with reading(path), np.load(path, allow_pickle=False) as archive:
+        if {"format", "shape", "data"} <= set(archive):
+            from scipy import sparse
+
+            return from_python(sparse.load_npz(path), str(path)), None
+        arrays = sorted(archive.items(), key=lambda item: (-item[1].ndim, item[0].lower() in ("y", "target")))
+    if len(arrays) not in (1, 2):
+        raise InputError(f"{path} holds the arrays {listing(dict(arrays))}; expected one table, or X and y")
+    features, *target = (from_python(array, f"{path}: {name}") for name, array in arrays)
+    return features, target[0] if target else None
+
+
+@dataclass(frozen=True)
+class _NpyFile:
+    path: Path
+    shape: tuple[int, int]
+
+    def chunks(self, rows: int, columns: Array) -> Iterator[Array]:
+        for start in range(0, self.shape[0], rows):
+            # Mapped anew each time, because pages stay resident while their mapping lives.
+            yield np.array(pick(np.load(self.path, mmap_mode="r")[start : start + rows], columns))
+
+
+def _checked(matrix: Any, source: str) -> Table:
+    if matrix.ndim != 2 or matrix.dtype.kind not in _NUMERIC:
+        raise InputError(f"{source} must be a table with a row for each sample, not {matrix.dtype}{list(matrix.shape)}")
+    return Table.of(source, matrix)
+
+
+def _from_columns(columns: list[Any], source: str) -> Table:
+    cells, levels = np.empty((len(columns[0]) if columns else 0, len(columns)), order="F"), {}
+    for j, column in enumerate(columns):
+        values = np.asarray(column)
+        if values.dtype.kind == "c":
+            raise InputError(f"{source}, column {j + 1} holds complex numbers; split it into two real columns")
+        if values.dtype.kind in _NUMERIC:
+            cells[:, j] = values
+        else:
+            codes: dict[str, int] = {}
+            texts = values.astype(str).tolist() if values.dtype.kind in "MS" else values.tolist()
+            cells[:, j] = [np.nan if text is None else codes.setdefault(str(text), len(codes)) for text in texts]
+            levels[j] = list(codes)
+    return Table.of(source, cells, levels=levels)

@@ -1,0 +1,79 @@
+"""Whether a text column holds numbers, dates, categories or identifiers.
+
+A library would call a number column with one stray word text, and the model would be silently
+wrong. Here such a column stays a number column, and converting the word is an error.
+"""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from ..errors import InputError
+from . import cells
+from .table import Table
+
+
+@dataclass
+class Tally:
+    cells: int = 0
+    distinct: set[int] = field(default_factory=set)
+    """Checksums, so that a worker's names and identifiers stay on its rank."""
+
+
+@dataclass
+class Census:
+    """What one column's cells look like. The censuses of several files add up."""
+
+    numbers: Tally = field(default_factory=Tally)
+    dates: Tally = field(default_factory=Tally)
+    words: Tally = field(default_factory=Tally)
+    date_formats: tuple[str, ...] = cells.DATE_FORMATS
+
+    @classmethod
+    def of(cls, table: Table, j: int, date_format: str | None) -> Self:
+        census = cls(date_formats=(date_format,)) if date_format else cls()
+        column, levels = table.column(j), table.texts().get(j)
+        present = column[~np.isnan(column)]
+        if levels is None:
+            census.numbers = Tally(len(present), set(map(hash, np.unique(present)[:1000].tolist())))
+            return census
+        for level, count in zip(levels, np.bincount(present.astype(int), minlength=len(levels)), strict=True):
+            if count and not cells.is_missing(cell := cells.key(level)):
+                tally = census._tally_for(cell, table.decimal)
+                tally.cells += int(count)
+                tally.distinct.add(zlib.crc32(cell.encode(errors="replace")))
+        return census
+
+    def _tally_for(self, cell: str, decimal: str) -> Tally:
+        if cells.number(cell, decimal) is None and cells.is_meant_as_date(cell):
+            if fitting := tuple(form for form in self.date_formats if cells.date(cell, form) is not None):
+                self.date_formats = fitting
+            if fitting or any(cells.date(cell, form) is not None for form in cells.DATE_FORMATS):
+                return self.dates
+        return self.numbers if cells.is_meant_as_number(cell, decimal) else self.words
+
+    def __add__(self, other: Self) -> "Census":
+        pairs = [(self.numbers, other.numbers), (self.dates, other.dates), (self.words, other.words)]
+        numbers, dates, words = (Tally(a.cells + b.cells, a.distinct | b.distinct) for a, b in pairs)
+        shared = tuple(form for form in self.date_formats if form in other.date_formats)
+        return Census(numbers, dates, words, shared or self.date_formats)
+
+    @property
+    def kind(self) -> str:
+        values = self.dates if self.dates.cells > self.numbers.cells else self.numbers
+        distinct = len(self.words.distinct)
+        if values.cells >= self.words.cells or len(values.distinct) > distinct:
+            return "date" if values is self.dates else "number"
+        return "identifier" if distinct > max(10, 0.8 * self.words.cells) else "category"
+
+    def date_format(self, where: str) -> str:
+        day_first = set(self.date_formats) & set(cells.DAY_FIRST)
+        month_first = set(self.date_formats) & set(cells.MONTH_FIRST)
+        if day_first and month_first and self.date_formats[0] in day_first:
+            raise InputError(
+                f"{where}: the dates may be day first or month first; "
+                f"pass --date-format {min(day_first)} or {min(month_first)}"
+            )
+        return self.date_formats[0]

@@ -1,0 +1,126 @@
+"""Every column as numbers: dates as days, and categories as a column of zeros and ones each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import Array, Matrix, is_sparse
+from ..errors import InputError
+from . import cells
+from .table import Table, pick
+
+_CHUNK_CELLS = 1 << 17  # a megabyte, which stays in cache through the passes over it
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Numbers and dates come first, in their order, and then each text column's categories.
+
+    An empty cell is a category of its own, "". An identifier is a column with no categories.
+    """
+
+    count: int
+    dates: dict[int, str] = field(default_factory=dict)
+    categories: dict[int, list[str]] = field(default_factory=dict)
+    sparse: bool = False
+
+    @property
+    def numeric(self) -> Array:
+        return np.delete(np.arange(self.count), list(self.categories))
+
+    @property
+    def width(self) -> int:
+        return self.count + sum(len(names) - 1 for names in self.categories.values())
+
+    def expand(self, table: Table) -> Iterator[tuple[int, Matrix]]:
+        """The table in chunks, each with its first row's number. Missing numbers are NaN."""
+        numeric, start_of = self.numeric, self.count - len(self.categories)
+        values = {
+            int(np.searchsorted(numeric, j)): numbers(table, j, self.dates.get(j))
+            for j in table.texts().keys() - self.categories.keys()
+        }
+        hot = []
+        for j, names in self.categories.items():
+            if names:
+                hot.append(category_codes(table, j, {name: place for place, name in enumerate(names, start_of)}))
+            start_of += len(names)
+
+        whole = self.sparse and (is_sparse(table.matrix) or bool(hot))
+        for start, chunk in table.chunks(len(table) if whole else max(32, _CHUNK_CELLS // max(1, self.width))):
+            rows = slice(start, start + chunk.shape[0])
+            chunk = pick(chunk, numeric).astype(float, copy=bool(values))
+            for place, column in values.items():
+                chunk[:, place] = column[rows]
+            _refuse_infinity(chunk, table, start, numeric)
+            yield start, self._joined(chunk, [places[rows] for places in hot])
+
+    def _joined(self, chunk: Matrix, hot: list[Array]) -> Matrix:
+        rows, numeric = chunk.shape
+        if not self.sparse:
+            chunk = chunk.toarray() if is_sparse(chunk) else chunk
+            if hot:
+                chunk = np.hstack([chunk, np.zeros((rows, self.width - numeric))])
+                for places in hot:
+                    chunk[np.flatnonzero(places >= 0), places[places >= 0]] = 1
+            return chunk
+        from scipy import sparse
+
+        if not hot:
+            return sparse.csr_array(chunk)
+        places = np.column_stack(hot)
+        ones = (
+            np.ones(np.count_nonzero(places >= 0)),
+            (np.nonzero(places >= 0)[0], places[places >= 0] - numeric),
+        )
+        return sparse.hstack([sparse.csr_array(chunk), sparse.csr_array(ones, (rows, self.width - numeric))], "csr")
+
+
+def numbers(table: Table, j: int, date_format: str | None = None) -> Array:
+    """A column as numbers, or as days if it has a `date_format`. A stray word is an error."""
+    column, levels = table.column(j), table.texts().get(j)
+    if levels is not None:
+        values = np.full(len(levels) + 1, np.nan)
+        for code, cell in enumerate(map(cells.key, levels)):
+            if not cells.is_missing(cell) and cell != "none":
+                value = cells.date(cell, date_format) if date_format else cells.number(cell, table.decimal)
+                if value is None and (column == code).any():
+                    raise InputError(
+                        f"{table.at(int(np.argmax(column == code)), j)}: {levels[code].strip()!r} is not "
+                        f"{'a date like the others' if date_format else 'a number'}. Correct or empty that cell, "
+                        "or name the column in --categorical or --ignore"
+                    )
+                values[code] = value
+        column = values[np.nan_to_num(column, nan=-1).astype(int)]
+    _refuse_infinity(column[:, np.newaxis], table, 0, np.array([j]))
+    return column
+
+
+def spellings(table: Table, j: int) -> tuple[Array, list[str]]:
+    """A column as text, whatever it was read as: each row's code, and each code's spelling."""
+    column, levels = table.column(j), table.texts().get(j)
+    if levels is None:
+        values, codes = np.unique(column, return_inverse=True)
+        return codes, [repr(value).removesuffix(".0") for value in values.tolist()]
+    return np.nan_to_num(column, nan=len(levels)).astype(int), [*levels, ""]
+
+
+def category(spelling: str) -> str:
+    """The name under which a category is stored. 01 and 1.0 are 1, as they are in a column without words."""
+    cell = cells.key(spelling)
+    if cell[-1:].isdigit() and (value := cells.number(cell, ".")) is not None:
+        return repr(value).removesuffix(".0")
+    return "" if cells.is_missing(cell) else cell
+
+
+def category_codes(table: Table, j: int, code_of: dict[str, int]) -> Array:
+    """Each row's category, or -1 where `code_of` does not know it."""
+    codes, spelled = spellings(table, j)
+    return np.array([code_of.get(category(spelling), -1) for spelling in spelled], np.int32)[codes]
+
+
+def _refuse_infinity(chunk: Matrix, table: Table, first_row: int, columns: Array) -> None:
+    if (infinite := np.isinf(chunk.data if is_sparse(chunk) else chunk)).any():
+        where = [axis[infinite] for axis in chunk.tocoo().coords] if is_sparse(chunk) else np.nonzero(infinite)
+        cell = table.at(first_row + int(where[0][0]), int(columns[where[1][0]]))
+        raise InputError(f"{cell} is infinite; correct or empty that cell")

@@ -1,0 +1,47 @@
+"""All that a run learned about its data, which a model needs in order to read new rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from ..arrays import Array, Matrix
+from .columns import Columns
+from .scaling import Scaling
+from .schema import Schema
+from .table import Table
+from .target import Target
+
+
+@dataclass(frozen=True)
+class Encoding:
+    schema: Schema
+    columns: Columns
+    scaling: Scaling
+    target: Target | None
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return self.target.classes if self.target else None
+
+    def features(self, table: Table) -> Iterator[tuple[int, Matrix]]:
+        """The features that `schema` matched, as the model takes them, in chunks with their first rows."""
+        for start, chunk in self.columns.expand(table):
+            yield start, self.scaling.apply(chunk, float)
+
+    def record(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What JSON can hold, and the arrays."""
+        target = self.target and asdict(self.target)
+        return {"schema": asdict(self.schema), "columns": asdict(self.columns), "target": target}, vars(self.scaling)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], arrays: Mapping[str, Array]) -> Self:
+        columns = dict(record["columns"])
+        for by_column in ("dates", "categories"):  # JSON's keys are text
+            columns[by_column] = {int(j): value for j, value in columns[by_column].items()}
+        scaling = Scaling(arrays["fill"], arrays["center"], arrays["factor"])
+        return cls(
+            Schema(**record["schema"]),
+            Columns(**columns),
+            scaling,
+            record["target"] and Target(**record["target"]),
+        )

@@ -1,0 +1,196 @@
+"""The whole way from a data set's name to the rows that this rank trains and checks on."""
+
+import hashlib
+import socket
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..arrays import Array, require_memory
+from ..errors import InputError
+from ..models.catalogue import Task
+from ..network.base import Network
+from ..options import Options
+from . import survey
+from .columns import Columns
+from .encoding import Encoding
+from .partition import hold_out, shards
+from .parts import Part, Parts
+from .placement import Placement, Rows, cut
+from .read import Source, is_name
+from .report import describe
+from .scaling import Scaling
+from .schema import Schema, find_all
+from .target import Target
+from .weights import row_weights, weigh
+
+# Each use of the seed draws from a stream of its own.
+_SPLIT_STREAM, _PARTITION_STREAM = 1, 2
+
+
+@dataclass(frozen=True)
+class Given:
+    """A set of rows as the caller passed it: a file's name, or arrays."""
+
+    data: Any
+    y: Any = None
+    sample_weight: Any = None
+
+    @classmethod
+    def of(cls, rows: Any) -> Self:
+        """From the `validation` option: the data alone, or a tuple with its targets and weights."""
+        return cls(*rows) if isinstance(rows, tuple | list) and len(rows) in (2, 3) else cls(rows)
+
+
+@dataclass(frozen=True)
+class Data:
+    training: Rows
+    validation: Rows
+    shards: Array
+    """For each of this rank's workers, the start and stop of the training rows that it samples."""
+    shard_weights: Array
+    """And the factor on its loss that keeps the objective the mean over all rows."""
+    encoding: Encoding
+    mean_squared_length: float
+    digest: str | None
+    notes: list[str]
+
+
+def load(given: Given, options: Options, task: Task | None, workers: int, network: Network) -> Data:
+    """`task` is None for a model without a target."""
+    sources = Parts.read(given.data, given.y, options, workers, network)
+    schemas = sources.survey(lambda source: Schema.of(source, options, task is not None))
+    schema = schemas[0].widened(schemas)
+    parts = sources.map(lambda source: _part(source, schema, given, task is not None))
+    categorical = sources.survey(lambda source: find_all(source.table, options.categorical))[0]
+
+    target = None if task is None else survey.learn_target(parts, task, schema.target in categorical)
+    _split(parts, target, options)
+    if target is not None and target.classes is None and task != "as given" and options.standardize:
+        target = survey.standardized(target, parts, options.intercept)
+        parts.map(lambda part: _label(part, target))
+
+    columns = survey.learn_columns(parts, set(np.flatnonzero(np.isin(schema.features, categorical)).tolist()), options)
+    is_shared = options.partition == "shared" and not parts.per_worker
+    _require_room(parts, columns, options, is_shared, workers)
+    moments = survey.learn_moments(parts, columns)
+    encoding = Encoding(schema, columns, Scaling.fit(moments, options.standardize, options.intercept), target)
+
+    checked, digested = parts, [sources]
+    if not isinstance(options.validation, float) and not _validates_on_training(options):
+        checked, other_sources = _validation_parts(encoding, options, workers, network)
+        digested.append(other_sources)
+    weigh(parts, checked, target, options)
+
+    placement = Placement(encoding, "float64" if columns.sparse else options.dtype, workers)
+    own = network.share(workers)
+    if is_shared:
+        training = placement.replicate(parts)
+        own_shards, shard_weights = np.tile([0, training.total], (len(own), 1)), np.ones(len(own))
+    else:
+        training = placement.spread(parts, lambda part: _shards(part, parts.per_worker, target, options, workers))
+        own_shards, shard_weights = training.blocks, training.sizes[own] * workers / training.total
+    validation = training
+    if not _validates_on_training(options):
+        validation = placement.spread(checked, lambda part: cut(part.validation, 1 if checked.per_worker else workers))
+        if not validation.total:
+            network.refuse("there are too few rows to hold any out for validation; pass --validation train")
+
+    return Data(
+        training,
+        validation,
+        own_shards,
+        shard_weights,
+        encoding,
+        encoding.scaling.mean_squared_length(moments),
+        _digest(digested) if options.out else None,
+        describe(
+            str(given.data) if is_name(given.data) else "X",
+            parts,
+            encoding,
+            moments,
+            training,
+            validation,
+            is_shared,
+        ),
+    )
+
+
+def _validates_on_training(options: Options) -> bool:
+    return isinstance(options.validation, str) and options.validation == "train"
+
+
+def _part(source: Source, schema: Schema, given: Given, needs_target: bool) -> Part:
+    features, target = schema.match(source)
+    if needs_target and target is None:
+        raise InputError(f"{features.source} has no target column")
+    return Part(features, target, row_weights(given.sample_weight, features))
+
+
+def _label(part: Part, target: Target | None) -> Array:
+    """Encode the part's targets, and return the rows that can be used."""
+    part.targets = np.zeros(len(part.features)) if target is None or part.target is None else target.encode(part.target)
+    usable = np.flatnonzero(~np.isnan(part.targets) & (True if part.weights is None else part.weights > 0))
+    if not len(usable):
+        raise InputError(
+            f"{part.features.source} has no row with a target" + " and a weight" * (part.weights is not None)
+        )
+    return usable
+
+
+def _split(parts: Parts[Part], target: Target | None, options: Options) -> None:
+    def split(part: Part) -> None:
+        rows = _label(part, target)
+        held = np.zeros(len(rows), bool)
+        if isinstance(options.validation, float):
+            strata = part.targets[rows] if target and target.classes else np.zeros(len(rows))
+            held = hold_out(strata, options.validation, np.random.default_rng([options.seed, _SPLIT_STREAM]))
+        part.training, part.validation = rows[~held], rows[held]
+
+    parts.map(split)
+
+
+def _shards(part: Part, per_worker: bool, target: Target | None, options: Options, workers: int) -> list[Array]:
+    if per_worker:
+        if options.partition != "shared":
+            raise InputError("each worker's file is already its shard; leave --partition out")
+        return [part.training]
+    random = np.random.default_rng([options.seed, _PARTITION_STREAM])
+    are_classes = bool(target and target.classes)
+    return [
+        part.training[s] for s in shards(options.partition, part.targets[part.training], are_classes, workers, random)
+    ]
+
+
+def _validation_parts(
+    encoding: Encoding, options: Options, workers: int, network: Network
+) -> tuple[Parts[Part], Parts[Source]]:
+    given = Given.of(options.validation)
+    sources = Parts.read(given.data, given.y, options, workers, network, "validation ")
+
+    def prepared(source: Source) -> Part:
+        part = _part(source, encoding.schema, given, encoding.target is not None)
+        part.validation = _label(part, encoding.target)
+        for _ in encoding.columns.expand(part.features):
+            pass  # meet any bad cell now, while all ranks can still agree on the error
+        return part
+
+    return sources.map(prepared), sources
+
+
+def _require_room(parts: Parts[Part], columns: Columns, options: Options, is_shared: bool, workers: int) -> None:
+    network = parts.network
+    rows = sum(parts.survey(lambda part: len(part.features)))
+    share = 1 if is_shared else len(network.share(workers)) / workers
+    size = 0 if columns.sparse else rows * share * columns.width * np.dtype(options.dtype).itemsize
+    on_this_host = sum(
+        size for host, size in network.exchange((socket.gethostname(), size)) if host == socket.gethostname()
+    )
+    remedy = "--partition iid on more hosts, or --dtype float32"
+    network.on_each(lambda: require_memory(on_this_host, f"{rows:,} rows of {columns.width:,} features", remedy))
+
+
+def _digest(sources: list[Parts[Source]]) -> str:
+    digests = [digest for each in sources for digest in each.survey(Source.digest)]
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()

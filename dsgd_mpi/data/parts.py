@@ -1,0 +1,81 @@
+"""The files of one data set: a single one, which the coordinator reads, or one for each worker."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from ..arrays import Array
+from ..network.base import Network
+from ..options import Options
+from .read import Source, is_name, read
+from .table import Table
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_WORKER = re.compile(r"\{worker(?::(\d*d?))?\}")
+
+
+def is_per_worker(data: Any) -> bool:
+    return is_name(data) and bool(_WORKER.search(str(data)))
+
+
+def file_of(worker: int, pattern: str) -> str:
+    return _WORKER.sub(lambda place: format(worker, place[1] or ""), pattern)
+
+
+@dataclass
+class Part:
+    """One file. The arrays have an entry for each of its rows, and are filled in as they are learned."""
+
+    features: Table
+    target: Table | None
+    weights: Array | None
+    targets: Array = field(init=False)
+    training: Array = field(init=False)
+    """The numbers of the rows to train on, and below of those to check on."""
+    validation: Array = field(init=False)
+
+
+@dataclass(frozen=True)
+class Parts(Generic[T]):
+    """Something for each file that this rank reads. Every rank calls the methods in the same order."""
+
+    own: list[T]
+    per_worker: bool
+    network: Network
+
+    def map(self, task: Callable[[T], U]) -> "Parts[U]":
+        return Parts(self.network.on_each(lambda: [task(part) for part in self.own]), self.per_worker, self.network)
+
+    def survey(self, task: Callable[[T], U]) -> list[U]:
+        """On every rank, the task's result for all files in worker order."""
+        return [result for results in self.network.exchange(self.map(task).own) for result in results]
+
+    @classmethod
+    def read(
+        cls, data: Any, y: Any, options: Options, workers: int, network: Network, role: str = ""
+    ) -> "Parts[Source]":
+        def digest() -> str | None:
+            return None if data is None and not network.coordinates else read(data, y, options, role).digest()
+
+        names = network.exchange(str(data) if is_name(data) else None)
+        if names[0] is None and network.size > 1:
+            _require_the_same(network.exchange(network.on_each(digest)), role, network)
+        elif names[0] is not None:
+            _require_the_same(names, role, network)
+            data = names[0]
+        if is_per_worker(data):
+            own = Parts(list(network.share(workers)), True, network)
+            return own.map(lambda worker: read(file_of(worker, data), y, options))
+        return Parts([data] * network.coordinates, False, network).map(lambda data: read(data, y, options, role))
+
+
+def _require_the_same(marks: list[str | None], role: str, network: Network) -> None:
+    """Only the coordinator's rows are used, so other rows on another rank would be lost unnoticed."""
+    if others := [rank for rank, mark in enumerate(marks) if mark not in (None, marks[0])]:
+        network.refuse(
+            f"rank {others[0]} passed other {role}data than rank 0. Pass the same on every rank (or None on "
+            "all but rank 0), or give each worker a file of its own, as in 'part-{worker}.csv'"
+        )

@@ -1,0 +1,60 @@
+"""A few lines on what was read, and on everything that was encoded, imputed or left out."""
+
+import numpy as np
+
+from ..errors import counted, listing
+from .encoding import Encoding
+from .parts import Part, Parts
+from .placement import Rows
+from .scaling import Moments
+
+_FEW_ROWS = 5
+
+
+def describe(
+    name: str,
+    parts: Parts[Part],
+    encoding: Encoding,
+    moments: Moments,
+    training: Rows,
+    validation: Rows,
+    shared: bool,
+) -> list[str]:
+    columns, target = encoding.columns, encoding.target
+    rows, unlabelled = np.sum(parts.survey(lambda part: (len(part.targets), np.isnan(part.targets).sum())), axis=0)
+    checked = "and also validate" if validation is training else f"and {validation.total:,} validate"
+    notes = [
+        f"{name}: {counted(rows, 'row')}, {counted(columns.width, 'feature')}{', sparse' * columns.sparse}; "
+        f"{training.total:,} rows train {checked}"
+    ]
+    if target is not None:
+        notes.append(f"target: {target.describe()}")
+    if unlabelled:
+        notes.append(f"left out {counted(unlabelled, 'row')} with no target")
+    if not shared and training.sizes.min() < _FEW_ROWS:
+        notes.append(
+            f"warning: the smallest shard has only {counted(training.sizes.min(), 'row')}, so the fit may suffer"
+        )
+    if not parts.own:
+        return notes  # only the coordinator's notes are shown, and it has a file
+
+    table = parts.own[0].features
+    gaps = moments.rows - moments.present[: len(columns.numeric)]
+    treated = {
+        "encoded as categories": [
+            f"{table.name(j)} ({len(names)})" for j, names in columns.categories.items() if names
+        ],
+        "read as dates": [table.name(j) for j in columns.dates],
+        f"filled {counted(gaps.sum(), 'empty training cell')} with the mean": [
+            table.name(j) for j in columns.numeric[gaps > 0]
+        ],
+        "left out, as nearly every row differs": [
+            table.name(j) for j, names in columns.categories.items() if not names
+        ],
+    }
+    numbered = "" if table.names else "column "
+    return [
+        *notes,
+        *table.notes,
+        *(f"{what}: {numbered}{listing(names)}" for what, names in treated.items() if names),
+    ]

@@ -1,0 +1,129 @@
+"""A table as it was read, before anything is decided about its columns."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from ..arrays import Array, Matrix, is_sparse
+from ..errors import InputError, listing, unknown
+from .cells import key
+
+
+class Cells(Protocol):
+    """A matrix that is read a few rows at a time, so that it need not fit in memory."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def chunks(self, rows: int, columns: Array) -> Iterator[Matrix]: ...
+
+
+@dataclass(frozen=True)
+class InMemory:
+    matrix: Matrix
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape[0], self.matrix.shape[1]
+
+    def chunks(self, rows: int, columns: Array) -> Iterator[Matrix]:
+        for start in range(0, self.shape[0], rows):
+            yield pick(self.matrix[start : start + rows], columns)
+
+
+def pick(matrix: Matrix, columns: Array) -> Matrix:
+    """Some columns, without a copy if they are neighbours."""
+    if len(columns) and np.all(np.diff(columns) == 1):
+        return matrix[:, columns[0] : columns[-1] + 1]
+    return matrix[:, columns]
+
+
+def _row_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every cell is a number, or NaN if it is empty. In a text column the number indexes its `levels`."""
+
+    source: str
+    cells: Cells
+    picked: Array
+    """Which of the cells' columns this table shows. `names` and `levels` go by the cells' numbering."""
+    names: Sequence[str] | None = None
+    levels: dict[int, list[str]] = field(default_factory=dict)
+    decimal: str = "."
+    place: Callable[[int], str] = _row_number
+    first_index: int | None = None
+    """For LIBSVM, the index that column 0 has in the file."""
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, source: str, cells: Any, **details: Any) -> Self:
+        cells = cells if hasattr(cells, "chunks") else InMemory(cells)
+        return cls(source, cells, np.arange(cells.shape[1]), **details)
+
+    def __len__(self) -> int:
+        return self.cells.shape[0]
+
+    @property
+    def width(self) -> int:
+        return len(self.picked)
+
+    @property
+    def matrix(self) -> Matrix:
+        """All the cells if they are in memory, and otherwise None."""
+        return getattr(self.cells, "matrix", None)
+
+    def select(self, columns: Sequence[int] | Array) -> Self:
+        return replace(self, picked=self.picked[np.asarray(columns, int)])
+
+    def chunks(self, rows: int) -> Iterator[tuple[int, Matrix]]:
+        """The first row's number and the cells, for each run of at most `rows` rows."""
+        start = 0
+        for chunk in self.cells.chunks(rows, self.picked):
+            yield start, chunk
+            start += chunk.shape[0]
+
+    def column(self, j: int) -> Array:
+        chunks = self.select([j]).chunks(max(1, (1 << 21) // self.cells.shape[1]))
+        return np.concatenate([(part.toarray() if is_sparse(part) else part)[:, 0] for _, part in chunks], dtype=float)
+
+    def texts(self) -> dict[int, list[str]]:
+        """The levels of each text column."""
+        shown = np.flatnonzero(np.isin(self.picked, list(self.levels)))
+        return {int(j): self.levels[self.picked[j]] for j in shown}
+
+    def name(self, j: int) -> str:
+        return self.names[self.picked[j]] if self.names else str(self.picked[j] + 1)
+
+    def label(self, j: int) -> str:
+        return f"column {self.name(j)!r}" if self.names else f"column {self.name(j)}"
+
+    def at(self, row: int, j: int) -> str:
+        return f"{self.source}, {self.place(row)}, {self.label(j)}"
+
+    def find(self, wanted: str) -> int:
+        """A column, by name or else by its number from 1."""
+        names = [self.name(j) for j in range(self.width)] if self.names else []
+        matches = [j for j, name in enumerate(names) if name == wanted]
+        matches = matches or [j for j, name in enumerate(names) if key(name) == key(wanted)]
+        if len(matches) > 1:
+            numbers = listing(j + 1 for j in matches)
+            raise InputError(f"{self.source} has several columns named {wanted!r}; give a number: {numbers}")
+        if matches or (wanted.strip().isdecimal() and 1 <= int(wanted) <= self.width):
+            return matches[0] if matches else int(wanted) - 1
+        if names and not wanted.isdecimal():
+            raise InputError(f"{self.source}: {unknown('column', wanted, names)}")
+        raise InputError(f"{self.source} has no column {wanted!r}; give a number from 1 to {self.width}")
+
+    def digest(self) -> str:
+        """A hash of the contents."""
+        digest = hashlib.sha256(repr((len(self), self.width, self.names, self.texts())).encode())
+        for _, chunk in self.chunks(len(self) if is_sparse(self.matrix) else max(1, (1 << 18) // self.width)):
+            for array in (chunk.indptr, chunk.indices, chunk.data) if is_sparse(chunk) else [chunk]:
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()

@@ -1,0 +1,42 @@
+"""Bytes and text from a file that may be compressed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import InputError
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a library says about a missing or damaged file into an `InputError`."""
+    if not path.is_file():
+        raise InputError(f"{path} is a folder; name a file in it" if path.is_dir() else f"there is no file {path}")
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+
+
+def read_bytes(path: Path) -> bytes:
+    import pyarrow as pa
+
+    with reading(path), pa.input_stream(path) as stream:  # unpacks .gz, .bz2, .zst and .lz4
+        return bytes(stream.read())
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text, with plain line ends."""
+    raw = read_bytes(path)
+    try:
+        text = raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8") from None
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8")
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -1,0 +1,42 @@
+"""What a caller can catch, and the wording that messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad data or options. The message names the cause and the remedy."""
+
+
+class DivergenceError(ArithmeticError):
+    """The parameters blew up. The message says which step size to try."""
+
+
+class JobError(RuntimeError):
+    """An MPI job that we started failed, and has printed why."""
+
+
+class StopWarning(UserWarning):
+    """A run ended at the floor or at its budget, without meeting its goal."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the likeliest intention."""
+    known = list(known)
+    if close := get_close_matches(str(name), known, n=1):
+        return InputError(f"unknown {kind} {name!r}; did you mean {close[0]!r}?")
+    return InputError(f"unknown {kind} {name!r}; choose from {listing(known, 30)}")
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Column names and labels come from files, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -1,0 +1,85 @@
+"""Decentralized SGD: Algorithm 2 of Flynn et al. (2020), and with one worker their Algorithm 1.
+
+    x_i <- sum_j a_ij x_j - eta v_i
+
+where v_i is worker i's stochastic gradient at its own x_i, before mixing.
+"""
+
+import numpy as np
+
+from ..arrays import Array, aligned_zeros, padded
+from ..compiled import kernel, specialised
+from ..models.penalties import Penalty
+from ..models.protocol import Model
+from ..network.links import Links
+from .gossip import Gossip, neighbourhood
+from .protocol import Method, Setting
+from .sampling import prefetch_after
+
+
+@kernel
+def _steps(
+    model: Model,
+    gossip: Gossip,
+    links: Links,
+    batches: Array,
+    step_size: float,
+    penalty: Penalty,
+    shard_weights: Array,
+    buffers: Array,
+    current: int,
+    factors: Array,
+) -> int:
+    steps, workers, batch_size = batches.shape
+    for t in range(steps):
+        x, x_next = buffers[current], buffers[1 - current]
+        links.post(current)
+        for w in range(workers):
+            prefetch_after(model, batches, t, w)
+            model.differentiate(x[w], batches[t, w], factors[w], False)
+        links.wait(current)
+        for w in range(workers):
+            gossip.mix(w, x, step_size, penalty, x_next[w])
+            scale = -step_size / batch_size * shard_weights[w]
+            model.accumulate(batches[t, w], factors[w], scale, x_next[w])
+        current = 1 - current
+    return current
+
+
+class Dsgd(Method):
+    def __init__(self, setting: Setting) -> None:
+        network, dtype = setting.network, setting.dtype
+        self.model, self.penalty, self.size = setting.model, setting.penalty, setting.size
+        self.shard_weights = setting.shard_weights
+        self.gossip, routes, rows = neighbourhood(setting.mixing, network, dtype)
+        self.vectors_per_step = int(setting.mixing.nnz - np.count_nonzero(setting.mixing.diagonal()))
+
+        self.buffers, self.current = aligned_zeros((2, rows, padded(self.size, dtype)), dtype), 0
+        self.factors = aligned_zeros((len(self.shard_weights), self.model.factor_count(setting.batch_size)), dtype)
+        self.links = network.link(self.buffers, self.size, routes)
+
+    @property
+    def parameters(self) -> Array:
+        return self.buffers[self.current, : len(self.factors), : self.size]
+
+    def restart(self, x: Array) -> None:
+        self.buffers[self.current] = 0  # a diverged run leaves NaN in the padding too
+        self.parameters[:] = x
+
+    def advance(self, batches: Array, step_size: float) -> None:
+        self.current = specialised(_steps, self.model)(
+            self.model,
+            self.gossip,
+            self.links,
+            batches,
+            step_size,
+            self.penalty,
+            self.shard_weights,
+            self.buffers,
+            self.current,
+            self.factors,
+        )
+
+
+class Sgd(Dsgd):
+    one_worker_only = True

@@ -1,0 +1,50 @@
+"""What an update rule is given, and what the outer loop asks of it."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from ..arrays import Array
+from ..models.penalties import Penalty
+from ..models.protocol import Model
+from ..network.base import Network
+
+
+@dataclass(frozen=True)
+class Setting:
+    model: Model
+    penalty: Penalty
+    size: int
+    dtype: str
+    batch_size: int
+    shard_weights: Array
+    """For each of this rank's workers, the factor on its loss."""
+    mixing: Any
+    network: Network
+
+
+class Method(Protocol):
+    """An update rule over explicit state, for the workers that live on this rank."""
+
+    one_worker_only: ClassVar[bool] = False
+    variance_reduced: ClassVar[bool] = False
+    """Whether an epoch starts from a full training gradient, and so converges at a constant step."""
+    gradients_per_sample: ClassVar[int] = 1
+
+    vectors_per_step: int = 0
+    """Parameter vectors that all workers together send to their neighbours at each step."""
+
+    def __init__(self, setting: Setting) -> None: ...
+
+    @property
+    def parameters(self) -> Array:
+        """A row for each worker."""
+
+    def restart(self, x: Array) -> None:
+        """Put every worker at x."""
+
+    def begin_epoch(self, loss_gradient: Array | None) -> None:
+        """If `variance_reduced`, this gives the mean training loss's gradient at the current point."""
+        return
+
+    def advance(self, batches: Array, step_size: float) -> None:
+        """Take a step for each of `batches`, which is indexed by step, worker and place in the batch."""

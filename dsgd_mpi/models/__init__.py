@@ -1,0 +1,1 @@
+"""Losses on rows of data: their values, gradients and predictions."""

@@ -1,0 +1,60 @@
+"""From the `model` option to an `Architecture`."""
+
+from typing import Any, Literal
+
+from ..errors import InputError, unknown
+from ..options import Options, flag
+from .architectures import Architecture, Layers, Point, Squashed
+from .custom import Custom, import_model
+
+Task = Literal["auto", "classes", "quantity", "as given"]
+"""What a model predicts. A user's own takes numbers as given, and text as class numbers."""
+
+TASKS: dict[str, Task | None] = {
+    "auto": "auto",
+    "logistic": "classes",
+    "softmax": "classes",
+    "sigmoid": "classes",
+    "least-squares": "quantity",
+    "huber": "quantity",
+    "geman-mcclure": "quantity",
+    "mlp": "auto",
+    "location": None,
+}
+
+_ONLY_FOR = {"hidden": ("mlp",), "loss_width": ("huber", "geman-mcclure"), "bounded": tuple(TASKS)}
+
+
+def resolve(options: Options) -> Any:
+    """A built-in model's name, or the user's own object."""
+    model = options.model
+    if isinstance(model, str) and ":" not in model and model not in TASKS:
+        raise unknown("model", model, [*TASKS, "module:object"])
+    for option, models in _ONLY_FOR.items():
+        if getattr(options, option) is not None and model not in models:
+            which = "a built-in model" if option == "bounded" else f"--model {' or '.join(models)}"
+            raise InputError(f"{flag(option)} needs {which}")
+    return model if isinstance(model, str) and model in TASKS else import_model(model)
+
+
+def task_of(model: Any) -> Task | None:
+    """None for a model that has no target."""
+    if isinstance(model, str):
+        return TASKS[model]
+    return "as given" if getattr(model, "needs_target", True) else None
+
+
+def build(model: Any, options: Options, features: int, classes: int) -> tuple[str, Architecture]:
+    """The model's name, with `auto` settled, and its architecture. A quantity has 0 classes."""
+    if not isinstance(model, str):
+        return "custom", Custom.of(model, features)
+    natural = "least-squares" if not classes else "logistic" if classes == 2 else "softmax"
+    name = natural if model == "auto" else model
+    if name in ("logistic", "sigmoid") and classes != 2:
+        raise InputError(f"--model {name} needs two classes, but the target has {classes}; use --model softmax")
+    architecture: Architecture = Point(features)
+    if name != "location":
+        loss, hidden = (natural, options.hidden or (100,)) if name == "mlp" else (name, ())
+        outputs = classes if loss == "softmax" else 1
+        architecture = Layers((features, *hidden, outputs), options.intercept, loss, options.loss_width or 1.0)
+    return name, Squashed(architecture, options.bounded) if options.bounded else architecture

@@ -1,0 +1,28 @@
+"""What the engine asks of a model."""
+
+from typing import Protocol
+
+from ..arrays import Array
+
+
+class Model(Protocol):
+    """A loss on a set of rows. A `batch` holds row numbers; the penalty is the method's business.
+
+    A batch's gradient is taken in two halves, so that messages can arrive between them. The first
+    leaves it as `factors`: the gradient itself, or for a linear model just a slope for each row.
+    """
+
+    @property
+    def chunk(self) -> int:
+        """The batch size at which a pass over all rows is fastest."""
+
+    def factor_count(self, batch_size: int) -> int: ...
+
+    def prefetch(self, row: int) -> None:
+        """A hint that this row will be needed soon."""
+
+    def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:
+        """Write the factors of the batch's summed gradient at x. Return its summed loss, or else 0."""
+
+    def accumulate(self, batch: Array, factors: Array, scale: float, out: Array) -> None:
+        """Add `scale` times the gradient that has these factors to `out`."""

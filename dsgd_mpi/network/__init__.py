@@ -1,0 +1,1 @@
+"""Ranks and their messages. Nothing outside this package imports mpi4py."""

@@ -1,0 +1,87 @@
+"""The ranks of a run, in the case where there is one. `mpi.py` has the general case."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeVar, cast
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from .links import Links
+
+T = TypeVar("T")
+
+
+class Route(NamedTuple):
+    """The rows of a buffer that go to one neighbouring rank at each step, and the rows that it fills."""
+
+    rank: int
+    sent: Array
+    received: Array
+
+
+class Network:
+    """Every rank calls these in the same order. Rank 0 is the coordinator."""
+
+    rank = 0
+    size = 1
+
+    @property
+    def coordinates(self) -> bool:
+        return self.rank == 0
+
+    def blocks(self, workers: int) -> Array:
+        """Rank r holds the workers from blocks[r] up to blocks[r + 1]."""
+        return -(-np.arange(self.size + 1) * workers // self.size)
+
+    def share(self, workers: int) -> range:
+        return range(*self.blocks(workers)[self.rank : self.rank + 2])
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Span a run. An exception that the ranks did not agree on ends the whole job."""
+        yield
+
+    def on_each(self, task: Callable[[], T]) -> T:
+        """Run a task on every rank. If it meets bad input on any, all raise the same `InputError`."""
+        return task()
+
+    def on_coordinator(self, task: Callable[[], T]) -> T:
+        """Run a task on the coordinator, and give every rank its result or its `InputError`."""
+        return self.announce(self.on_each(lambda: task() if self.coordinates else cast(T, None)))
+
+    def refuse(self, message: str) -> NoReturn:
+        """Raise an `InputError` that every rank has found for itself."""
+        raise InputError(message)
+
+    def announce(self, value: T) -> T:
+        """The coordinator's value. This and the next two take any object, and are not for the hot path."""
+        return value
+
+    def exchange(self, value: T) -> list[T]:
+        """Every rank's value."""
+        return [value]
+
+    def deal(self, values: Iterable[T]) -> T:
+        """This rank's one of the coordinator's values, which are produced one at a time in rank order."""
+        return next(iter(values))
+
+    def gather(self, rows: Array, counts: Sequence[int]) -> Array:
+        """On the coordinator, all ranks' rows in order; rank r brings `counts[r]` of them."""
+        return rows
+
+    def broadcast(self, values: Array) -> None:
+        """Overwrite `values` with the coordinator's."""
+
+    def vote(self, values: Array) -> Callable[[], Array]:
+        """Start taking the maximum over ranks, without blocking. Call the result to collect it."""
+        return lambda: values
+
+    def link(self, buffers: Array, size: int, routes: list[Route]) -> "Links":
+        """Prepare to exchange the first `size` numbers of rows, in either of two buffers."""
+        from .links import Links
+
+        return Links()

@@ -1,0 +1,48 @@
+"""The abort policy: when a rank fails alone, the others would wait for it for ever."""
+
+import os
+import sys
+import time
+import traceback
+from typing import NoReturn
+
+from mpi4py import MPI, run
+
+from ..errors import InputError
+
+_LISTEN_SECONDS = 0.5
+
+
+def end_job(comm: MPI.Intracomm, tag: int, error: BaseException) -> NoReturn:
+    """Print the error and abort. Of ranks that fail together, only the lowest speaks."""
+    notes = [comm.Isend(b"", rank, tag) for rank in range(comm.rank + 1, comm.size)]
+    outranked, deadline = False, time.monotonic() + _LISTEN_SECONDS
+    while time.monotonic() < deadline:
+        MPI.Request.Testall(notes)
+        outranked = outranked or comm.Iprobe(MPI.ANY_SOURCE, tag)
+        time.sleep(0.01)
+    if outranked:
+        time.sleep(20 * _LISTEN_SECONDS)  # the other rank's abort ends this one long before
+
+    if isinstance(error, KeyboardInterrupt):
+        status, message = 130, "interrupted\n"
+    elif isinstance(error, InputError):
+        status, message = 2, f"error: {error}\n"
+    else:
+        where = f"rank {comm.rank} of {comm.size} on {MPI.Get_processor_name()}"
+        status, message = 1, f"error: {where} failed\n{''.join(traceback.format_exception(error))}"
+    print(message, end="", file=sys.stderr, flush=True)
+    time.sleep(0.1)  # a launcher drops the output that it has not forwarded when the abort comes
+    MPI.COMM_WORLD.Abort(status)
+    os._exit(status)  # MPICH's Abort can return
+
+
+def abort_on_uncaught_exceptions() -> None:
+    """Make a script that raises on one rank, between runs, end the job rather than hang it."""
+    previous = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, trace: object) -> None:
+        previous(kind, error, error.__traceback__)
+        run.set_abort_status(error)
+
+    sys.excepthook = hook

@@ -1,0 +1,62 @@
+"""Start an MPI job, with the launcher that belongs to the library that mpi4py loads."""
+
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from ..errors import InputError
+from .connect import load_mpi
+
+# What a launcher tells its own ranks would make a new job's processes try to join the old one.
+_INHERITED = ("PMI_", "PMIX_", "OMPI_", "PRTE_", "ORTE_", "OPAL_", "HYDRA_", "HYDI_", "MPI_LOCAL")
+_INSIDE_A_JOB = ("PMI_RANK", "PMIX_RANK")
+
+
+def launch(ranks: int, arguments: list[str], variables: dict[str, str]) -> int:
+    """Run this Python with `arguments` on each of `ranks` ranks, and return the job's exit status."""
+    environment = os.environ | variables
+    if any(name in environment for name in _INSIDE_A_JOB):
+        environment = {name: value for name, value in environment.items() if not name.startswith(_INHERITED)}
+    command = [*launcher_command(), "-n", str(ranks), sys.executable, *arguments]
+    # Its own process group, so that Ctrl-C reaches the launcher once, from here: twice is a kill.
+    with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, preexec_fn=_follow_parent) as job:
+        try:
+            return job.wait()
+        except BaseException:
+            job.terminate()
+            job.wait()
+            raise
+
+
+def launcher_command() -> list[str]:
+    open_mpi = load_mpi().get_vendor()[0] == "Open MPI"
+    # Debian installs both MPIs side by side, and plain `mpiexec` may be the other one.
+    names = ["mpiexec.openmpi" if open_mpi else "mpiexec.hydra", "mpiexec"]
+    beside_library = [folder / "bin" for folder in _library_path().parents]
+    for folders in [*beside_library, os.environ.get("PATH")]:
+        for name in names:
+            if launcher := shutil.which(name, path=folders):
+                # Unbound, because two jobs on one machine would otherwise be pinned to the same cores.
+                flags = ["--oversubscribe", "--allow-run-as-root", "--bind-to", "none"]
+                return [launcher, *flags] if open_mpi else [launcher]
+    raise InputError(f"found no mpiexec for {_library_path()}; start the job with your launcher, without --ranks")
+
+
+def _library_path() -> Path:
+    from .mpi import address_of
+
+    info = (ctypes.c_char_p * 4)()  # Dl_info, whose first field is the file name
+    ctypes.CDLL(None).dladdr(ctypes.c_void_p(address_of("MPI_Init")), info)
+    return Path(os.fsdecode(info[0] or b"")).resolve()
+
+
+def _follow_parent() -> None:
+    """Leave the terminal's process group, and on Linux end when the parent does, however it dies."""
+    os.setsid()
+    if sys.platform == "linux":
+        set_parent_death_signal = 1
+        ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGTERM)

@@ -1,0 +1,47 @@
+"""One step's messages, as compiled code starts them and waits for them."""
+
+import ctypes
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..compiled import call, method
+
+_SCHED_YIELD = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
+
+# A few microseconds. A neighbour that takes longer may be waiting for this very core.
+_POLLS_BEFORE_YIELDING = 50
+
+
+class Links(NamedTuple):
+    """Persistent MPI requests, one set for each of the two buffers that steps alternate between.
+
+    One process has no requests but the same type, so it runs the very same machine code as a
+    cluster's ranks, and gets the same bits.
+    """
+
+    requests: int = 0
+    handles: Array = np.zeros((2, 0), np.uint8)
+    statuses: Array = np.zeros(0, np.uint8)
+    arrived: Array = np.zeros(1, np.int32)
+    mpi_startall: int = 0
+    mpi_testall: int = 0
+    sched_yield: int = _SCHED_YIELD
+
+    @method
+    def post(self, buffer: int) -> None:
+        if self.requests:
+            call(self.mpi_startall, (np.int32(self.requests), self.handles[buffer].ctypes.data))
+
+    @method
+    def wait(self, buffer: int) -> None:
+        handles, arrived = self.handles[buffer].ctypes.data, self.arrived.ctypes.data
+        polls = 0
+        while self.requests:
+            call(self.mpi_testall, (np.int32(self.requests), handles, arrived, self.statuses.ctypes.data))
+            if self.arrived[0]:
+                return
+            polls += 1
+            if polls > _POLLS_BEFORE_YIELDING:
+                call(self.sched_yield, ())

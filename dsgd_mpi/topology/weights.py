@@ -1,0 +1,62 @@
+"""From a graph to a mixing matrix, and the conditions that every mixing matrix must meet."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..errors import InputError
+
+# A spreadsheet saves 1/3 with nine digits. Errors this small are repaired, not carried into a run.
+_TOLERANCE = 1e-6
+
+
+def metropolis(adjacency: Any) -> Any:
+    """a_ij = 1 / (1 + max(d_i, d_j))."""
+    edges, degrees = adjacency.tocoo(), adjacency.sum(axis=1)
+    edges.data = 1 / (1 + np.maximum(degrees[edges.row], degrees[edges.col]))
+    return _keeping_the_rest(edges)
+
+
+def max_degree(adjacency: Any) -> Any:
+    """a_ij = 1 / (1 + the largest degree)."""
+    return _keeping_the_rest(adjacency / (1 + adjacency.sum(axis=1).max()))
+
+
+WEIGHTS = {"metropolis": metropolis, "max-degree": max_degree}
+
+
+def without_diagonal(matrix: Any) -> Any:
+    return sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal()))
+
+
+def require_symmetric(matrix: Any, name: str) -> None:
+    i, j = divmod(abs(matrix - matrix.T).argmax(), matrix.shape[0])
+    if abs(matrix[i, j] - matrix[j, i]) > _TOLERANCE:
+        raise InputError(
+            f"{name} is not symmetric: row {i + 1}, column {j + 1} is {matrix[i, j]:g}, but row {j + 1}, "
+            f"column {i + 1} is {matrix[j, i]:g}. Every link must work both ways, with the same weight"
+        )
+
+
+def checked(matrix: Any, name: str) -> Any:
+    """The matrix, if it is non-negative with rows that sum to 1, made exact to the last digits."""
+    i, j = divmod(matrix.argmin(), matrix.shape[0])
+    if matrix[i, j] < 0:
+        raise InputError(f"{name} has the negative weight {matrix[i, j]:g} in row {i + 1}, column {j + 1}")
+    sums = matrix.sum(axis=1)
+    worst = np.argmax(abs(sums - 1))
+    if abs(sums[worst] - 1) > _TOLERANCE:
+        raise InputError(
+            f"row {worst + 1} of {name} sums to {sums[worst]:.9g}, not 1. Give the weights more digits, "
+            "or give only zeros and ones and let --weights choose them"
+        )
+    edges = without_diagonal((matrix + matrix.T) / 2)
+    return _keeping_the_rest(edges / max(1, edges.sum(axis=1).max()))
+
+
+def _keeping_the_rest(edges: Any) -> Any:
+    """Each worker gives itself the weight that its edges leave."""
+    matrix = sparse.csr_array(edges + sparse.diags_array(np.maximum(0, 1 - edges.sum(axis=1))))
+    matrix.sort_indices()
+    return matrix

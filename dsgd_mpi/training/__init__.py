@@ -1,0 +1,1 @@
+"""The one outer loop: check, decide, take an epoch of steps."""

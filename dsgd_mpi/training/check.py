@@ -1,0 +1,83 @@
+"""The coordinator's check: the workers' average, and the exact gradients there."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.placement import Rows
+from ..models.full_pass import block_sums
+from ..models.penalties import penalty_gradient
+from ..models.protocol import Model
+from ..network.base import Network
+from .problem import Problem
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A point on one set of rows. `objective` and `gradient_sq` include the penalty; the others do not."""
+
+    loss: float
+    loss_gradient: Array
+    objective: float
+    gradient_sq: float
+
+
+@dataclass(frozen=True)
+class Check:
+    step: int
+    average: Array
+    consensus_error: float
+    validation: Evaluation
+    training: Evaluation | None
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.validation.objective + self.validation.gradient_sq + self.consensus_error)
+
+    def on(self, rows: str) -> Evaluation:
+        evaluation: Evaluation = getattr(self, rows)
+        return evaluation
+
+
+class Checker:
+    """Every rank takes part in a check, and the coordinator alone gets the answer."""
+
+    def __init__(self, problem: Problem, network: Network) -> None:
+        self.problem, self.network = problem, network
+        self.workers_by_rank = np.diff(network.blocks(problem.topology.workers)).tolist()
+
+    def check(self, step: int, parameters: Array, with_training: bool) -> Check:
+        problem, data = self.problem, self.problem.data
+        everyones = self.network.gather(parameters, self.workers_by_rank)
+        average, consensus_error = np.empty_like(problem.start), 0.0
+        if self.network.coordinates:
+            # Measured from worker 0, so that workers who agree average to exactly their point.
+            spread = everyones - everyones[0]
+            shift = spread.mean(axis=0)
+            spread -= shift
+            average, consensus_error = everyones[0] + shift, float(np.vdot(spread, spread)) / len(spread)
+        if _is_shared_out(data.validation) or (with_training and _is_shared_out(data.training)):
+            self.network.broadcast(average)
+
+        validation = self._evaluate(problem.validation_model, data.validation, average)
+        training = validation if data.validation is data.training else None
+        if with_training and training is None:
+            training = self.on_training(average)
+        return Check(step, average, consensus_error, validation, training)
+
+    def on_training(self, x: Array) -> Evaluation:
+        return self._evaluate(self.problem.training_model, self.problem.data.training, x)
+
+    def _evaluate(self, model: Model, rows: Rows, x: Array) -> Evaluation:
+        sums = block_sums(model, x, rows.blocks)
+        if _is_shared_out(rows):
+            sums = self.network.gather(sums, rows.blocks_by_rank)
+        mean, penalty = sums.sum(axis=0) / rows.total, self.problem.penalty
+        loss, gradient = float(mean[-1]), mean[:-1] + penalty_gradient(penalty, x)
+        return Evaluation(loss, mean[:-1], loss + penalty.value(x), float(gradient @ gradient))
+
+
+def _is_shared_out(rows: Rows) -> bool:
+    return any(rows.blocks_by_rank[1:])

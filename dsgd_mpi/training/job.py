@@ -1,0 +1,120 @@
+"""`ranks=`: hand a run to a new MPI job through a temporary folder, and take its result back.
+
+Only the coordinator, which launchers start on this host, touches the folder.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import is_sparse
+from ..data.arrays import from_python
+from ..data.load import Given
+from ..data.read import is_name
+from ..data.table import Table
+from ..errors import InputError, JobError
+from ..network.connect import connect
+from ..network.launch import launch
+from ..network.launcher import is_first_process
+from ..options import Options
+from .progress import TERMINAL_VARIABLE, terminal_columns
+from .result import Result, from_record
+
+
+def run_as_job(given: Given, options: Options, callback: object) -> Result:
+    if callback or not isinstance(options.model, str):
+        raise InputError(
+            "ranks= starts new processes, which a callback or a model object cannot reach. "
+            "Run the script under mpirun instead, or name the model as 'module:object'"
+        )
+    with tempfile.TemporaryDirectory(prefix="dsgd-") as name:
+        folder = Path(name)
+        (folder / "request.json").write_text(json.dumps(_request(given, options, folder)))
+        environment = {TERMINAL_VARIABLE: str(terminal_columns()), "OPENBLAS_NUM_THREADS": "1"}
+        status = launch(options.ranks or 1, ["-P", "-m", __name__, name], environment)
+        if (folder / "error.txt").exists():
+            raise InputError((folder / "error.txt").read_text("utf-8"))
+        if not (folder / "result.json").exists():
+            raise JobError(f"the MPI job failed with status {status}")
+        record = json.loads((folder / "result.json").read_text())
+        with np.load(folder / "result.npz") as arrays:
+            model = options.model if record["model"] == "custom" else None
+            return from_record(record, dict(arrays), arrays["history"], model)
+
+
+def _request(given: Given, options: Options, folder: Path) -> dict[str, Any]:
+    def saved(array: Any) -> dict[str, Any]:
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            if is_sparse(array):
+                from scipy import sparse
+
+                sparse.save_npz(file, array, compressed=False)
+            else:
+                np.save(file, np.asarray(array), allow_pickle=False)
+        return {"sparse" if is_sparse(array) else "array": file.name}
+
+    def rows(given: Given, role: str = "") -> list[Any]:
+        def table(values: Any, name: str) -> Any:
+            if values is None or is_name(values):
+                return values and os.fspath(values)
+            read = from_python(values, role + name)
+            return {
+                "table": saved(read.matrix),
+                "source": read.source,
+                "names": read.names,
+                "levels": [*read.levels.items()],
+            }
+
+        weights = None if given.sample_weight is None else saved(given.sample_weight)
+        return [table(given.data, "X"), table(given.y, "y"), weights]
+
+    arguments = options.plain()
+    if "validation" not in arguments:
+        arguments["validation"] = rows(Given.of(options.validation), "validation ")
+    if "init" not in arguments:
+        arguments["init"] = saved(options.init)
+    if "topology" not in arguments:
+        from ..topology import make_topology
+
+        arguments["topology"] = saved(make_topology(options.topology, weights=options.weights).matrix)
+    return {"given": rows(given), "options": arguments}
+
+
+def _restored(entry: dict[str, Any]) -> Any:
+    if "array" in entry:
+        return np.load(entry["array"], mmap_mode="r")
+    if "sparse" in entry:
+        from scipy import sparse
+
+        return sparse.load_npz(entry["sparse"])
+    if "table" in entry:
+        return Table.of(entry["source"], entry["table"], names=entry["names"], levels=dict(entry["levels"]))
+    return entry
+
+
+def _serve(folder: Path) -> None:
+    """What each rank of the job runs."""
+    from .session import run_here
+
+    request: dict[str, Any] = {"given": [None], "options": {}}
+    if is_first_process():
+        request = json.loads((folder / "request.json").read_text(), object_hook=_restored)
+    try:
+        result = run_here(Given(*request["given"]), request["options"], None, connect())
+    except InputError as error:
+        if is_first_process():
+            (folder / "error.txt").write_text(str(error), "utf-8")
+        return
+    if is_first_process():
+        record, arrays = result.record()
+        np.savez(folder / "result.npz", history=result.history, **arrays)
+        (folder / "result.json").write_text(json.dumps(record))
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))

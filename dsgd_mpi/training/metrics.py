@@ -1,0 +1,65 @@
+"""How good a model is, in the terms that people use: accuracy or R2."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.placement import Rows
+from ..errors import InputError
+from ..models.architectures import Layers, Squashed
+from ..network.base import Network
+from .predictor import Predictor, class_numbers
+
+_CHUNK = 4096
+
+
+def on_rows(predictor: Predictor, rows: Rows, network: Network) -> dict[str, float]:
+    """Accuracy or R2 on rows that are spread over the ranks. Every row counts the same."""
+    if not _has_quality(predictor):
+        return {}
+    chunks = [slice(row, min(row + _CHUNK, stop)) for start, stop in rows.blocks for row in range(start, stop, _CHUNK)]
+    own = [_tally(predictor, rows.held.features[chunk], rows.held.targets[chunk]) for chunk in chunks]
+    return _quality(predictor, [tally for tallies in network.exchange(own) for tally in tallies])
+
+
+def evaluate(predictor: Predictor, data: Any, y: Any, **reading: Any) -> dict[str, float]:
+    from ..models.full_pass import block_sums
+
+    features, labels = predictor.read(data, y, **reading)
+    encoding = predictor.encoding
+    if encoding.target and labels is None:
+        raise InputError(f"{features.source} has no target, so there is nothing to compare the predictions with")
+    targets = encoding.target.encode(labels) if encoding.target and labels else np.zeros(len(features))
+    rows, loss, tallies = int(np.count_nonzero(~np.isnan(targets))), 0.0, []
+    if not rows:
+        raise InputError(f"{features.source} has no row with a target")
+    for start, chunk in encoding.features(features):
+        own = targets[start : start + chunk.shape[0]]
+        chunk, own = chunk[np.flatnonzero(~np.isnan(own))], own[~np.isnan(own)]
+        model = predictor.architecture.bind(chunk, encoding.scaling.offset, own, np.empty(0))
+        loss += block_sums(model, predictor.parameters.astype(float), np.array([[0, len(own)]]))[0, -1]
+        if _has_quality(predictor):
+            tallies.append(_tally(predictor, chunk, own))
+    return {"rows": rows, "loss": float(loss / rows), **(_quality(predictor, tallies) if tallies else {})}
+
+
+def _has_quality(predictor: Predictor) -> bool:
+    architecture = predictor.architecture
+    return isinstance(architecture.inner if isinstance(architecture, Squashed) else architecture, Layers)
+
+
+def _tally(predictor: Predictor, features: Any, targets: Array) -> Array:
+    """The rows, their errors (counted, or squared), the targets' mean and their squared spread."""
+    scores = predictor.scores_of_encoded(features)
+    errors = class_numbers(scores) != targets if predictor.classes else (scores[:, 0] - targets) ** 2
+    mean = targets.sum() / max(1, len(targets))
+    return np.array([len(targets), errors.sum(), mean, np.sum((targets - mean) ** 2)])
+
+
+def _quality(predictor: Predictor, tallies: list[Array]) -> dict[str, float]:
+    rows, errors, means, spreads = np.transpose(tallies)
+    if predictor.classes:
+        return {"accuracy": float(1 - errors.sum() / rows.sum())}
+    spread = spreads.sum() + rows @ (means - np.average(means, weights=rows)) ** 2
+    return {"r2": float(1 - errors.sum() / spread) if spread else np.nan}

@@ -1,0 +1,73 @@
+"""A trained model on new rows, in the target's own labels and units."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Matrix
+from ..data.encoding import Encoding
+from ..data.read import read
+from ..data.table import Table
+from ..errors import InputError
+from ..models.architectures import Architecture, Layers, Point, Squashed
+from ..models.custom import Custom
+from ..options import Options
+
+
+@dataclass(frozen=True)
+class Predictor:
+    encoding: Encoding
+    architecture: Architecture
+    parameters: Array
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return self.encoding.classes
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.classes is not None and not isinstance(self.architecture, Custom)
+
+    def read(self, data: Any, y: Any = None, **reading: Any) -> tuple[Table, Table | None]:
+        """The features, matched to the trained ones, and the target if there is one."""
+        return self.encoding.schema.match(read(data, y, Options.of(**reading)))
+
+    def scores(self, features: Table) -> Array:
+        return np.concatenate([self.scores_of_encoded(chunk) for _, chunk in self.encoding.features(features)])
+
+    def scores_of_encoded(self, features: Matrix) -> Array:
+        return self.architecture.scores(self.parameters, features, self.encoding.scaling.offset)
+
+    def predictions(self, scores: Array) -> Array:
+        target = self.encoding.target
+        if isinstance(self.architecture, Custom) or target is None:
+            return scores if self.classes is None else np.array(self.classes)[scores.astype(int)]
+        if target.classes is None:
+            return scores[:, 0] * target.scale + target.center
+        return np.array(target.classes)[class_numbers(scores)]
+
+    def probabilities(self, scores: Array) -> Array:
+        if not self.has_probabilities:
+            raise InputError("only a built-in model of classes has probabilities")
+        z = np.column_stack([np.zeros(len(scores)), scores]) if scores.shape[1] == 1 else scores
+        odds = np.exp(z - z.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def linear_form(self) -> tuple[Array, Array]:
+        """Weights (outputs by features) and biases that take unscaled features to scores or the quantity."""
+        architecture, x, scaling = self.architecture, self.parameters, self.encoding.scaling
+        if isinstance(architecture, Squashed):
+            x, architecture = architecture.bound * np.tanh(x), architecture.inner
+        if isinstance(architecture, Point):
+            away = np.divide(x, scaling.factor, out=np.zeros(len(x)), where=scaling.factor > 0)
+            return scaling.center + away, np.zeros(0)
+        if not (isinstance(architecture, Layers) and architecture.is_linear and self.encoding.target):
+            raise AttributeError("only a linear model has coefficients")
+        (weights, biases), target = architecture.unpack(x)[0], self.encoding.target
+        weights = weights.T * scaling.factor
+        return target.scale * weights, target.scale * (biases - weights @ scaling.center) + target.center
+
+
+def class_numbers(scores: Array) -> Array:
+    return np.asarray(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1), int)

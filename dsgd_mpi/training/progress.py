@@ -1,0 +1,62 @@
+"""What a run says on standard error: one live line on a terminal, and a line now and then in a log."""
+
+import os
+import shutil
+import sys
+import time
+from typing import Any
+
+from ..errors import printable
+
+TERMINAL_VARIABLE = "DSGD_TERMINAL_COLUMNS"
+"""Ranks write to a pipe, so whoever starts them on a terminal tells them its width here."""
+
+
+def terminal_columns() -> int:
+    """The width of the terminal that standard error shows on, or 0 if it shows on none."""
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        return shutil.get_terminal_size().columns
+    return int(os.environ.get(TERMINAL_VARIABLE, 0))
+
+
+class Progress:
+    def __init__(self, speaks: bool) -> None:
+        self._speaks, self._columns = speaks, terminal_columns()
+        self._row: dict[str, Any] = {}
+        self._began = self._due = time.monotonic()
+        self._line_is_open = False
+
+    def note(self, text: str) -> None:
+        self.clear()
+        self._write(printable(text) + "\n")
+
+    def compiling(self) -> None:
+        self.note("compiling for this kind of run; that takes some seconds, and later runs skip it")
+
+    def checked(self, row: dict[str, Any]) -> None:
+        self._row = row
+        self.advanced(row["step"])
+
+    def advanced(self, step: int) -> None:
+        if not self._speaks or (now := time.monotonic()) < self._due:
+            return
+        row = self._row
+        line = (
+            f"step {step:>9,}  validation loss {row['validation_loss']:<9.4g} "
+            f"gradient^2 {row['validation_gradient_sq']:<9.3g} step size {row['step_size']:.3g}"
+        )
+        if self._columns:
+            self._write(f"\r{line[: self._columns - 1]}\x1b[K")
+            self._due, self._line_is_open = now + 0.1, True
+        else:
+            self._write(line + "\n")
+            self._due = now + min(60, 1 + (now - self._began) / 10)
+
+    def clear(self) -> None:
+        if self._line_is_open:
+            self._write("\r\x1b[K")
+            self._line_is_open = False
+
+    def _write(self, text: str) -> None:
+        if self._speaks:
+            print(text, end="", file=sys.stderr, flush=True)

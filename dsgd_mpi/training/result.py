@@ -1,0 +1,132 @@
+"""What a run hands back, and its way to and from a run folder."""
+
+import os
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .. import store
+from ..arrays import Array
+from ..data.encoding import Encoding
+from ..errors import InputError
+from ..models import catalogue
+from ..models.custom import import_model
+from ..options import Options
+from .metrics import evaluate
+from .predictor import Predictor
+
+_EXIT_CODES = {"floor": 3, "budget": 3, "diverged": 4, "interrupted": 5}
+_MODEL_OPTIONS = ("hidden", "loss_width", "bounded", "intercept")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """docs/results.md describes each field. Those about a point are about the returned one."""
+
+    stop_reason: str
+    message: str
+    steps: int
+    tau: int
+    checks: int
+    ifo_calls: int
+    validation_gradient_sq: float
+    training_gradient_sq: float
+    validation_loss: float
+    training_loss: float
+    validation_accuracy: float | None
+    validation_r2: float | None
+    consensus_error: float
+    bytes_sent: int
+    workers: int
+    ranks: int
+    topology: str
+    rho: float
+    model: str
+    l2: float
+    step_size: float
+    batch_size: int
+    epoch_length: int
+    epsilon: float
+    seconds: float
+    out: str | None
+
+    parameters: Array = field(repr=False)
+    history: Array = field(repr=False)
+    options: dict[str, Any] = field(repr=False)
+    encoding: Encoding = field(repr=False)
+    custom_model: Any = field(repr=False, default=None)
+
+    def summary(self) -> dict[str, Any]:
+        """The fields that `--json` prints."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+    @property
+    def exit_code(self) -> int:
+        is_planned = self.stop_reason == "budget" and self.epsilon == 0
+        return 0 if is_planned else _EXIT_CODES.get(self.stop_reason, 0)
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The labels, in the order of `predict_proba`'s columns."""
+        return self.encoding.classes
+
+    @property
+    def coefficients(self) -> Array:
+        """A linear model's weights on the unscaled features, a row for each score; or the location."""
+        return self.predictor.linear_form()[0]
+
+    @property
+    def intercepts(self) -> Array:
+        return self.predictor.linear_form()[1]
+
+    def predict(self, X: Any, **reading: Any) -> Array:
+        """Labels or quantities for an array, a data frame, a sparse matrix or a file."""
+        return self.predictor.predictions(self.predictor.scores(self.predictor.read(X, **reading)[0]))
+
+    def predict_proba(self, X: Any, **reading: Any) -> Array:
+        return self.predictor.probabilities(self.predictor.scores(self.predictor.read(X, **reading)[0]))
+
+    def evaluate(self, X: Any, y: Any = None, **reading: Any) -> dict[str, float]:
+        """The mean `loss`, in the units of `validation_loss`, and `accuracy` or `r2`, over the rows with a target."""
+        return evaluate(self.predictor, X, y, **reading)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        if self.model == "custom" and self.custom_model is None:
+            raise InputError(
+                f"this run used a model of your own ({self.options['model']}). A run folder never runs code by "
+                "itself, so name the model again: --model module:object, or load(folder, model=...)"
+            )
+        options = Options.of(**{name: self.options.get(name) for name in _MODEL_OPTIONS})
+        model = self.custom_model if self.model == "custom" else self.model
+        _, architecture = catalogue.build(model, options, self.encoding.columns.width, len(self.classes or ()))
+        return Predictor(self.encoding, architecture, self.parameters)
+
+    def record(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What JSON can hold, and the model's arrays."""
+        encoding, arrays = self.encoding.record()
+        return {**self.summary(), "options": self.options, "encoding": encoding}, {
+            "parameters": self.parameters,
+            **arrays,
+        }
+
+
+def load(folder: str | os.PathLike[str], model: Any = None) -> Result:
+    """The result that a run saved. If it used a model of your own, pass that as `model` in order to predict."""
+    record, arrays, history = store.read_run(Path(folder))
+    if arrays is None:
+        raise InputError(f"the run in {folder} diverged, and so has no model: {record['message']}")
+    return from_record(record | {"out": os.fspath(folder)}, arrays, history, model)
+
+
+def from_record(record: dict[str, Any], arrays: dict[str, Array], history: Array, model: Any) -> Result:
+    summary = {each.name: record[each.name] for each in fields(Result) if each.repr}
+    return Result(
+        **summary,
+        parameters=arrays["parameters"],
+        history=history,
+        options=record["options"],
+        encoding=Encoding.from_record(record["encoding"], arrays),
+        custom_model=None if model is None else import_model(model),
+    )

@@ -1,0 +1,125 @@
+"""When a run ends, why, and which average it returns. See docs/stopping.md."""
+
+import math
+from dataclasses import dataclass
+
+from ..errors import InputError
+from .check import Check
+from .problem import Problem
+from .schedule import Schedule
+
+_AUTOMATIC_SHARE = 1e-6
+_OVERFIT_RISE, _OVERFIT_CHECKS = 0.05, 3
+_FLOOR_FALL, _FLOOR_SHARE = 0.05, 0.05
+_EXPLOSION = 1e12
+
+
+@dataclass(frozen=True)
+class Ending:
+    reason: str
+    message: str
+    returned: Check
+    rival: Check | None = None
+    """Returned instead, if its training objective is lower."""
+
+
+def judges_training(problem: Problem) -> bool:
+    """Whether any rule looks at the training objective. If not, the run is the paper's algorithm."""
+    return problem.options.step_size is None or problem.options.epsilon is None
+
+
+class Rules:
+    """The coordinator's decisions."""
+
+    def __init__(self, problem: Problem, first: Check, is_noisy: bool) -> None:
+        options = problem.options
+        self.problem, self.first = problem, first
+        start = first.on(problem.check)
+        if not math.isfinite(start.gradient_sq + start.loss + first.validation.loss):
+            raise InputError(
+                "the loss or its gradient is not finite at the start; check --init, the model and the data's scale"
+            )
+        self.epsilon = _AUTOMATIC_SHARE * start.gradient_sq if options.epsilon is None else options.epsilon
+        self.schedule = Schedule(first, problem.first_step_size, options.step_size is None, is_noisy)
+        self.goes_back = False
+        self._least_overfit, self._overfit_checks = first, 0
+        self._lowest = self._lowest_at_fall = start.gradient_sq
+        self._last_fall = 0
+
+    @property
+    def fallback(self) -> Check | None:
+        """For a run that is cut short. A constant step returns its last average, as the paper does."""
+        return self.schedule.best if self.schedule.adapts else None
+
+    def decide(self, check: Check, is_judged: bool, spent: str | None) -> Ending | None:
+        """`spent` names the budget, if it has run out. Afterwards `goes_back` and `schedule` say how to go on."""
+        options, checked = self.problem.options, check.on(self.problem.check).gradient_sq
+        self._lowest = min(self._lowest, checked)
+        self.goes_back = False
+        if checked <= self.epsilon and options.epsilon != 0:
+            message = (
+                f"the squared {self.problem.check} gradient is {checked:.3g}, at most epsilon = {self.epsilon:.3g}"
+            )
+            return Ending("epsilon", message, check)
+        if is_judged and check is not self.first:
+            self.goes_back = self.schedule.judge(check)
+        ending = self._divergence(check)
+        if not ending and is_judged and options.epsilon != 0:
+            ending = self._nothing_to_gain(check) if options.epsilon is None else self._floor(check)
+        return ending or (self._budget(check, spent) if spent else None)
+
+    def _divergence(self, check: Check) -> Ending | None:
+        schedule = self.schedule
+        if schedule.is_hopeless:
+            message = (
+                f"the objective blew up at every step size down to {schedule.step_size:.1e}; check the model's gradient"
+            )
+            return Ending("diverged", message, check)
+        exploded = check.validation.loss > _EXPLOSION * (1 + abs(self.first.validation.loss))
+        if not schedule.adapts and (exploded or not check.is_finite):
+            return self._too_large(check, f"the loss blew up by step {check.step:,}")
+        return None
+
+    def _too_large(self, check: Check, symptom: str) -> Ending:
+        advised = min(self.schedule.step_size / 10, 1 / (1 + self.problem.data.mean_squared_length + self.problem.l2))
+        return Ending("diverged", f"{symptom}; try --step-size {advised:.1g}, or auto", check)
+
+    def _nothing_to_gain(self, check: Check) -> Ending | None:
+        best, start = self.schedule.best, self.first.on("training").objective
+        if check is best:  # otherwise a rise is the step's noise, not overfitting
+            lowest = self._least_overfit.validation.loss
+            if check.validation.loss < lowest:
+                self._least_overfit = check
+            has_risen = check.validation.loss > lowest + _OVERFIT_RISE * abs(lowest)
+            self._overfit_checks = self._overfit_checks + 1 if has_risen else 0
+        if self._overfit_checks >= _OVERFIT_CHECKS:
+            step = self._least_overfit.step
+            return Ending("plateau", f"the validation loss has been rising since step {step:,}", self._least_overfit)
+        if not self.schedule.is_settled:
+            return None
+        if best is self.first and not self.schedule.adapts and check.on("training").objective > start + abs(start) / 2:
+            return self._too_large(check, "the objective stayed far above its start")
+        at_this_step = "" if self.schedule.adapts else " at this step size"
+        return Ending("converged", f"the training objective has stopped falling{at_this_step}", best)
+
+    def _floor(self, check: Check) -> Ending | None:
+        """Levelled off: no real fall in the later half of the run, and training has little left to change."""
+        if self._lowest < (1 - _FLOOR_FALL) * self._lowest_at_fall:
+            self._lowest_at_fall, self._last_fall = self._lowest, check.step
+        level = check.on(self.problem.check).gradient_sq
+        is_fitted = self.schedule.is_settled and check.on("training").gradient_sq <= _FLOOR_SHARE * level
+        if not is_fitted or check.step < 2 * self._last_fall:
+            return None
+        message = (
+            f"the squared validation gradient levelled off at {level:.3g} (lowest {self._lowest:.3g}), above "
+            f"epsilon = {self.epsilon:.3g}: this validation set allows no less. Try --epsilon {1.25 * self._lowest:.2g}"
+        )
+        return Ending("floor", message, self.schedule.best)
+
+    def _budget(self, check: Check, spent: str) -> Ending:
+        message = f"the budget of {spent} is spent"
+        if self.problem.options.epsilon:
+            message += (
+                f"; the squared {self.problem.check} gradient got down to {self._lowest:.3g}, not {self.epsilon:.3g}"
+            )
+        return Ending("budget", message, check, self.fallback)
