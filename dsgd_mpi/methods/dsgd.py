@@ -32,7 +32,8 @@ def _steps(
 ) -> int:
     steps, workers, batch_size = batches.shape
     for t in range(steps):
-        x, x_next = buffers[current], buffers[1 - current]
+        following = len(buffers) - 1 - current
+        x, x_next = buffers[current], buffers[following]
         links.post(current)
         for w in range(workers):
             prefetch_after(model, batches, t, w)
@@ -42,7 +43,7 @@ def _steps(
             gossip.mix(w, x, step_size, penalty, x_next[w])
             scale = -step_size / batch_size * shard_weights[w]
             model.accumulate(batches[t, w], factors[w], scale, x_next[w])
-        current = 1 - current
+        current = following
     return current
 
 
@@ -54,7 +55,8 @@ class Dsgd(Method):
         self.gossip, routes, rows = neighbourhood(setting.mixing, network, dtype)
         self.vectors_per_step = int(setting.mixing.nnz - np.count_nonzero(setting.mixing.diagonal()))
 
-        self.buffers, self.current = aligned_zeros((2, rows, padded(self.size, dtype)), dtype), 0
+        # Steps alternate between two buffers, because neighbours read the old one. A lone worker has none.
+        self.buffers, self.current = aligned_zeros((min(2, rows), rows, padded(self.size, dtype)), dtype), 0
         self.factors = aligned_zeros((len(self.shard_weights), self.model.factor_count(setting.batch_size)), dtype)
         self.links = network.link(self.buffers, self.size, routes)
 

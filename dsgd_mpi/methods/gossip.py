@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..compiled import method
-from ..models.penalties import Penalty
+from ..models.penalties import Penalty, descend
 from ..network.base import Network, Route
 
 
@@ -25,15 +25,21 @@ class Gossip(NamedTuple):
 
     @method
     def mix(self, w: int, x: Array, step_size: float, penalty: Penalty, out: Array) -> None:
-        """out = sum_j a_wj x_j - step_size grad penalty(x_w). The penalty rides along for free."""
+        """out = sum_j a_wj x_j - step_size grad penalty(x_w). The penalty rides along for free.
+
+        A worker that has no neighbours is updated in place: `out` must be its row of x.
+        """
+        if self.starts[w] == self.starts[w + 1]:
+            descend(penalty, out, step_size)
         own, own_weight, step_size = x[w], self.own_weights[w], out.dtype.type(step_size)
         for pair in range(self.starts[w], self.starts[w + 1], 2):
             a, left = self.weights[pair], x[self.sources[pair]]
             b, right = self.weights[pair + 1], x[self.sources[pair + 1]]
             if pair == self.starts[w]:
-                for j in range(len(out)):
-                    mixed = own_weight * own[j] + a * left[j] + b * right[j]
-                    out[j] = mixed - step_size * penalty.slope_at(j, own[j])
+                for j in range(penalty.reach):
+                    out[j] = own_weight * own[j] + a * left[j] + b * right[j] - step_size * penalty.slope_at(own[j])
+                for j in range(np.uint64(penalty.reach), np.uint64(len(out))):
+                    out[j] = own_weight * own[j] + a * left[j] + b * right[j]
             else:
                 for j in range(len(out)):
                     out[j] += a * left[j] + b * right[j]
@@ -59,7 +65,7 @@ def neighbourhood(matrix: Any, network: Network, dtype: str) -> Neighbourhood:
     source = np.where(is_guest, count + np.searchsorted(guests, neighbour), neighbour - first)
 
     degrees = np.bincount(worker, minlength=count)
-    lengths = np.maximum(2, degrees + degrees % 2)
+    lengths = degrees + degrees % 2
     starts = np.append(0, np.cumsum(lengths))
     sources, weights = np.repeat(np.arange(count), lengths), np.zeros(starts[-1], dtype)
     slots = starts[worker] + np.arange(len(worker)) - np.searchsorted(worker, worker)

@@ -13,9 +13,6 @@ from ..models.protocol import Model
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
-# Rows between a prefetch and its use: about the latency of main memory.
-LOOKAHEAD = 6
-
 
 class Sampler(NamedTuple):
     """Worker w of this rank draws with replacement from the rows starts[w] <= row < stops[w]."""
@@ -54,6 +51,10 @@ def _draw(keys: Array, starts: Array, stops: Array, first_step: int, batches: Ar
 def prefetch_after(model: Model, batches: Array, t: int, w: int) -> None:
     """Request the rows that come a little after worker w's batch at step t."""
     _, workers, batch_size = batches.shape
-    first = (t * workers + w) * batch_size + LOOKAHEAD
-    for position in range(first, min(first + batch_size, batches.size)):
-        model.prefetch(batches.flat[position])
+    first = (t * workers + w) * batch_size
+    for position in range(first, min(first + batch_size, batches.size - 10)):
+        # Ten rows are about two trips to main memory. Written out, so that each stage is a constant.
+        model.prefetch(batches.flat[position + 10], 0)
+        model.prefetch(batches.flat[position + 7], 1)
+        model.prefetch(batches.flat[position + 5], 2)
+        model.prefetch(batches.flat[position + 3], 3)

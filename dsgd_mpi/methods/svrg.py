@@ -10,8 +10,9 @@ import numpy as np
 
 from ..arrays import Array, aligned_zeros, padded
 from ..compiled import kernel, specialised
-from ..models.penalties import Penalty
+from ..models.penalties import Penalty, descend
 from ..models.protocol import Model
+from ..models.vectors import add_scaled
 from .protocol import Method, Setting
 from .sampling import prefetch_after
 
@@ -24,16 +25,10 @@ def _steps(model: Model, penalty: Penalty, batches: Array, step_size: float, sta
         prefetch_after(model, batches, t, 0)
         model.differentiate(x, batch, factors[0], False)
         model.differentiate(snapshot, batch, factors[1], False)
-        _drift(x, step_size, full_gradient, penalty)
+        descend(penalty, x, step_size)
+        add_scaled(full_gradient, -step_size, x)
         model.accumulate(batch, factors[0], -step_size / len(batch), x)
         model.accumulate(batch, factors[1], step_size / len(batch), x)
-
-
-@kernel
-def _drift(x: Array, step_size: float, full_gradient: Array, penalty: Penalty) -> None:
-    step_size = x.dtype.type(step_size)
-    for j in range(len(x)):
-        x[j] -= step_size * (full_gradient[j] + penalty.slope_at(j, x[j]))
 
 
 class Svrg(Method):

@@ -5,7 +5,7 @@ Only `bind` needs numba, so predicting does not wait for that import.
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -60,15 +60,11 @@ class Layers:
         return x
 
     def unpack(self, x: Array) -> list[tuple[Array, Array]]:
-        """Each layer's inputs-by-outputs matrix and its biases, as views."""
-        shapes = list(pairwise(self.widths))
-        *matrices, rest = np.split(x, np.cumsum([inputs * outputs for inputs, outputs in shapes]))
-        biases = np.split(
-            rest if self.intercept else np.zeros(sum(self.widths[1:])),
-            np.cumsum(self.widths[1:-1], dtype=int),
-        )
-        order: Any = "F" if self.is_linear else "C"
-        return [(w.reshape(shape, order=order), b) for w, shape, b in zip(matrices, shapes, biases, strict=True)]
+        """Each layer's outputs-by-inputs matrix and its biases, as views."""
+        *matrices, biases = np.split(x, np.cumsum([inputs * outputs for inputs, outputs in pairwise(self.widths)]))
+        biases = biases if self.intercept else np.zeros(sum(self.widths[1:]))
+        by_layer = np.split(biases, np.cumsum(self.widths[1:-1], dtype=int))
+        return [(weights.reshape(len(bias), -1), bias) for weights, bias in zip(matrices, by_layer, strict=True)]
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
         from . import losses
@@ -96,9 +92,9 @@ class Layers:
 
     def scores(self, x: Array, features: Matrix, center: Array) -> Array:
         (weights, bias), *later = self.unpack(x)
-        z = features @ weights + (bias - center @ weights if is_sparse(features) else bias)
+        z = features @ weights.T + (bias - weights @ center if is_sparse(features) else bias)
         for weights, bias in later:
-            z = np.maximum(z, 0) @ weights + bias
+            z = np.maximum(z, 0) @ weights.T + bias
         return np.asarray(z)
 
 

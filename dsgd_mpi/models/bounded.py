@@ -24,8 +24,8 @@ class Bounded(NamedTuple):
         return 2 * self.size + self.inner.factor_count(batch_size)
 
     @method
-    def prefetch(self, row: int) -> None:
-        self.inner.prefetch(row)
+    def prefetch(self, row: int, stage: int) -> None:
+        self.inner.prefetch(row, stage)
 
     @method
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:

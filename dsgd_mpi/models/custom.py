@@ -134,7 +134,7 @@ class Interpreted:
     def factor_count(self, batch_size: int) -> int:
         return self.size
 
-    def prefetch(self, row: int) -> None:
+    def prefetch(self, row: int, stage: int) -> None:
         pass
 
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:

@@ -4,9 +4,9 @@ import numpy as np
 
 from ..arrays import Array, aligned_zeros, padded
 from ..compiled import kernel, specialised
-from .protocol import Model
+from .protocol import STAGES, Model
 
-_LOOKAHEAD = 8
+_LOOKAHEAD = 6
 
 
 @kernel
@@ -19,8 +19,9 @@ def _sum_blocks(
             rows = batch[: stop - first]
             for i in range(len(rows)):
                 rows[i] = first + i
-            for row in range(first + len(rows), min(first + len(rows) + _LOOKAHEAD, stop)):
-                model.prefetch(row)
+            for row in range(first + _LOOKAHEAD, min(first + _LOOKAHEAD + min(len(rows), 8), stop)):
+                for stage in range(STAGES):
+                    model.prefetch(row, stage)
             losses[block] += model.differentiate(x, rows, factors, True)
             model.accumulate(rows, factors, 1.0, gradients[block])
 

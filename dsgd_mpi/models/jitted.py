@@ -37,8 +37,8 @@ class Jitted(NamedTuple):
         return self.size + batch_size * (1 + self.rows.width)
 
     @method
-    def prefetch(self, row: int) -> None:
-        self.rows.prefetch(row)
+    def prefetch(self, row: int, stage: int) -> None:
+        self.rows.prefetch(row, stage)
 
     @method
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:

@@ -18,16 +18,17 @@ class Linear(NamedTuple):
 
     @property
     def chunk(self) -> int:
-        # Dense rows are read twice and should still be in L1. A sparse chunk must pay for its centre.
-        return 8 if isinstance(self.rows, DenseRows) else max(8, len(self.rows.center) // 16)
+        if isinstance(self.rows, DenseRows):
+            return 2 if self.loss.outputs == 1 else 8  # so few that memory works ahead while they are computed
+        return max(4096, len(self.rows.center) // 16)  # so many that they pay for the pass over the centre
 
     def factor_count(self, batch_size: int) -> int:
         return batch_size * self.loss.outputs
 
     @method
-    def prefetch(self, row: int) -> None:
-        self.rows.prefetch(row)
-        self.targets.prefetch(row)
+    def prefetch(self, row: int, stage: int) -> None:
+        self.rows.prefetch(row, stage)
+        self.targets.prefetch(row, stage)
 
     @method
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:

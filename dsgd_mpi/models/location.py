@@ -20,8 +20,8 @@ class Location(NamedTuple):
         return batch_size * self.rows.width
 
     @method
-    def prefetch(self, row: int) -> None:
-        self.rows.prefetch(row)
+    def prefetch(self, row: int, stage: int) -> None:
+        self.rows.prefetch(row, stage)
 
     @method
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:

@@ -11,9 +11,10 @@ from .vectors import add_scaled
 
 
 class Mlp(NamedTuple):
-    """A `Model` whose parameters are each layer's inputs-by-outputs matrix in turn, and then the biases.
+    """A `Model` whose parameters are each layer's outputs-by-inputs matrix in turn, and then the biases.
 
-    Its factors are each layer's inputs for the batch, and then the slopes in each layer's outputs.
+    Its factors are a batch-by-width matrix for each layer's inputs, one for the slopes in each
+    layer's outputs, and room for one more.
     """
 
     rows: Rows
@@ -33,31 +34,36 @@ class Mlp(NamedTuple):
         return max(1, min(256, (1 << 22) // self.rows.width))
 
     def factor_count(self, batch_size: int) -> int:
-        return batch_size * int(self.widths[:-1].sum() + self.widths[1:].sum())
+        return batch_size * int(self.widths[:-1].sum() + self.widths[1:].sum() + self.widths[1:].max())
 
     @method
-    def prefetch(self, row: int) -> None:
+    def prefetch(self, row: int, stage: int) -> None:
         pass
 
     @method
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:
         b, last = len(batch), len(self.widths) - 2
+        products = factors[self.slopes(last, b).stop :]
         gather(self.rows, batch, factors)
         for layer in range(last + 1):
-            inputs, slopes = factors[self.inputs(layer, b)], factors[self.slopes(layer, b)]
-            z = slopes if layer == last else factors[self.inputs(layer + 1, b)]
-            shape = b, self.widths[layer], self.widths[layer + 1]
-            self.blas.multiply(shape, 1.0, inputs, False, x[self.weights_at[layer] :], False, 0.0, z)
-            if self.intercept:
-                for i in range(b):
-                    add_scaled(x[self.biases(layer)], 1.0, z[i * shape[2] :])
+            inputs, outputs = self.widths[layer], self.widths[layer + 1]
+            # W A' rather than A W': OpenBLAS packs the large matrix this way round a quarter faster.
+            weights, activations = x[self.weights_at[layer] :], factors[self.inputs(layer, b)]
+            self.blas.multiply((outputs, inputs, b), 1.0, weights, False, activations, True, 0.0, products)
+            z = factors[self.slopes(layer, b) if layer == last else self.inputs(layer + 1, b)]
+            for i in range(b):
+                row = z[i * outputs : (i + 1) * outputs]
+                for k in range(outputs):
+                    row[k] = products[k * b + i]
+                if self.intercept:
+                    add_scaled(x[self.biases(layer)], 1.0, row)
             if layer < last:
                 _keep_where_positive(z, z)
         loss = scores_to_slopes(self.loss, self.targets, batch, factors[self.slopes(last, b)], with_loss)
         for layer in range(last, 0, -1):
             slopes, earlier = factors[self.slopes(layer, b)], factors[self.slopes(layer - 1, b)]
             shape = b, self.widths[layer + 1], self.widths[layer]
-            self.blas.multiply(shape, 1.0, slopes, False, x[self.weights_at[layer] :], True, 0.0, earlier)
+            self.blas.multiply(shape, 1.0, slopes, False, x[self.weights_at[layer] :], False, 0.0, earlier)
             _keep_where_positive(earlier, factors[self.inputs(layer, b)])
         return loss
 
@@ -65,12 +71,13 @@ class Mlp(NamedTuple):
     def accumulate(self, batch: Array, factors: Array, scale: float, out: Array) -> None:
         b = len(batch)
         for layer in range(len(self.widths) - 1):
-            inputs, slopes = factors[self.inputs(layer, b)], factors[self.slopes(layer, b)]
-            shape = self.widths[layer], b, self.widths[layer + 1]
-            self.blas.multiply(shape, scale, inputs, True, slopes, False, 1.0, out[self.weights_at[layer] :])
+            inputs, outputs = self.widths[layer], self.widths[layer + 1]
+            activations, slopes = factors[self.inputs(layer, b)], factors[self.slopes(layer, b)]
+            weights = out[self.weights_at[layer] :]
+            self.blas.multiply((outputs, b, inputs), scale, slopes, True, activations, False, 1.0, weights)
             if self.intercept:
                 for i in range(b):
-                    add_scaled(slopes[i * shape[2] : (i + 1) * shape[2]], scale, out[self.biases(layer)])
+                    add_scaled(slopes[i * outputs : (i + 1) * outputs], scale, out[self.biases(layer)])
 
     @method
     def inputs(self, layer: int, b: int) -> slice:

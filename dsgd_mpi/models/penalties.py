@@ -1,50 +1,62 @@
-"""Penalties, with a weight for each parameter, which is zero for a bias."""
+"""Penalties on the first `reach` parameters. The rest are biases."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, aligned_zeros, padded
-from ..compiled import method
+from ..arrays import Array
+from ..compiled import kernel, method
 
 
 class Ridge(NamedTuple):
     """l2 x^2 / 2."""
 
-    l2: Array
+    reach: int
+    l2: float
 
     @method
-    def slope_at(self, j: Any, x: Any) -> Any:
-        return self.l2[j] * x
+    def slope_at(self, x: Any) -> Any:
+        return self.l2 * x
 
     def value(self, x: Array) -> float:
-        return float(self.l2[: len(x)] * x @ x / 2)
+        return float(self.l2 * (x[: self.reach] @ x[: self.reach]) / 2)
 
 
 class RidgeAndNonconvex(NamedTuple):
     """l2 x^2 / 2 + nonconvex x^2 / (1 + x^2)."""
 
-    l2: Array
-    nonconvex: Array
+    reach: int
+    l2: float
+    nonconvex: float
 
     @method
-    def slope_at(self, j: Any, x: Any) -> Any:
-        return (self.l2[j] + 2 * self.nonconvex[j] / (1 + x * x) ** 2) * x
+    def slope_at(self, x: Any) -> Any:
+        return (self.l2 + 2 * self.nonconvex / (1 + x * x) ** 2) * x
 
     def value(self, x: Array) -> float:
-        return Ridge(self.l2).value(x) + float(self.nonconvex[: len(x)] @ (x * x / (1 + x * x)))
+        squares = x[: self.reach] ** 2
+        return float(np.sum(self.l2 * squares / 2 + self.nonconvex * squares / (1 + squares)))
 
 
 Penalty = Ridge | RidgeAndNonconvex
 
 
-def make_penalty(l2: float, nonconvex: float, penalised: int, size: int, dtype: str) -> Penalty:
-    """On the first `penalised` of `size` parameters, and padded like the methods' vectors."""
-    weights = aligned_zeros((2, padded(size, dtype)), dtype)
-    weights[:, :penalised] = [[l2], [nonconvex]]
-    return RidgeAndNonconvex(*weights) if nonconvex else Ridge(weights[0])
+def make_penalty(l2: float, nonconvex: float, reach: int, dtype: str) -> Penalty:
+    """The weights have the parameters' type, or a loop over float32 would compute in float64."""
+    typed = np.dtype(dtype).type
+    if nonconvex:
+        return RidgeAndNonconvex(reach, typed(l2), typed(nonconvex))
+    return Ridge(reach if l2 else 0, typed(l2))
 
 
-def penalty_gradient(penalty: Penalty, x: Array) -> Array:
+def add_penalty_gradient(penalty: Penalty, x: Array, gradient: Array) -> None:
     source: Any = type(penalty).slope_at
-    return np.asarray(source.py_func(penalty, slice(len(x)), x))
+    gradient[: penalty.reach] += source.py_func(penalty, x[: penalty.reach])
+
+
+@kernel
+def descend(penalty: Penalty, x: Array, step_size: float) -> None:
+    """x -= step_size grad penalty(x)."""
+    step_size = x.dtype.type(step_size)
+    for j in range(penalty.reach):
+        x[j] -= step_size * penalty.slope_at(x[j])

@@ -4,6 +4,8 @@ from typing import Protocol
 
 from ..arrays import Array
 
+STAGES = 4
+
 
 class Model(Protocol):
     """A loss on a set of rows. A `batch` holds row numbers; the penalty is the method's business.
@@ -18,8 +20,8 @@ class Model(Protocol):
 
     def factor_count(self, batch_size: int) -> int: ...
 
-    def prefetch(self, row: int) -> None:
-        """A hint that this row will be needed soon."""
+    def prefetch(self, row: int, stage: int) -> None:
+        """Start loading a row, in `STAGES` parts some time apart: memory serves a burst of requests badly."""
 
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:
         """Write the factors of the batch's summed gradient at x. Return its summed loss, or else 0."""

@@ -10,15 +10,20 @@ import numpy as np
 
 from ..arrays import CACHE_LINE, Array, Matrix, is_sparse
 from ..compiled import kernel, method, prefetch
+from .protocol import STAGES
 from .vectors import add_scaled, dot, fill
 
 # Past this the processor's own prefetcher has recognised the row.
-_PREFETCHED_BYTES = 16 * CACHE_LINE
+_PREFETCHED_LINES = 16
 
 
 class DenseRows(NamedTuple):
     values: Array
     width: int
+
+    @property
+    def center(self) -> Array:
+        return np.empty(0)
 
     @method
     def dot(self, i: int, weights: Array) -> float:
@@ -33,12 +38,16 @@ class DenseRows(NamedTuple):
         return 0.0
 
     @method
+    def dot_center(self, i: int) -> float:
+        return 0.0
+
+    @method
     def add_center_to(self, scale: float, out: Array) -> None:
         pass
 
     @method
-    def prefetch(self, i: int) -> None:
-        _prefetch_span(self.values[i])
+    def prefetch(self, i: int, stage: int) -> None:
+        _prefetch_part(self.values[i], stage, STAGES)
 
 
 class SparseRows(NamedTuple):
@@ -49,14 +58,23 @@ class SparseRows(NamedTuple):
     starts: Array
     center: Array
     """Empty if it is zero."""
+    dots_center: Array
     width: int
 
     @method
     def dot(self, i: int, weights: Array) -> float:
-        total = 0.0
-        for entry in range(self.starts[i], self.starts[i + 1]):
-            total += self.values[entry] * weights[self.columns[entry]]
-        return total
+        values, columns = self.values[self.starts[i] : self.starts[i + 1]], self.columns[self.starts[i] :]
+        # Four sums, so that an addition need not wait for the one before.
+        a = b = c = d = 0.0
+        for quarter in range(len(values) >> 2):
+            j = 4 * quarter
+            a += values[j] * weights[columns[j]]
+            b += values[j + 1] * weights[columns[j + 1]]
+            c += values[j + 2] * weights[columns[j + 2]]
+            d += values[j + 3] * weights[columns[j + 3]]
+        for j in range(len(values) & ~3, len(values)):
+            a += values[j] * weights[columns[j]]
+        return (a + b) + (c + d)
 
     @method
     def add_to(self, i: int, scale: float, out: Array) -> None:
@@ -68,14 +86,23 @@ class SparseRows(NamedTuple):
         return dot(self.center, weights)
 
     @method
+    def dot_center(self, i: int) -> float:
+        return self.dots_center[i] if len(self.center) else 0.0
+
+    @method
     def add_center_to(self, scale: float, out: Array) -> None:
         add_scaled(self.center, scale, out)
 
     @method
-    def prefetch(self, i: int) -> None:
-        start, stop = self.starts[i], self.starts[i + 1]
-        _prefetch_span(self.values[start:stop])
-        _prefetch_span(self.columns[start:stop])
+    def prefetch(self, i: int, stage: int) -> None:
+        if stage == 0:  # the later stages have to read where the row starts
+            _prefetch_entry(self.starts, i)
+            if len(self.center):
+                _prefetch_entry(self.dots_center, i)
+        elif stage == 1:
+            _prefetch_part(self.columns[self.starts[i] : self.starts[i + 1]], 0, 1)
+        else:
+            _prefetch_part(self.values[self.starts[i] : self.starts[i + 1]], stage - 2, STAGES - 2)
 
 
 Rows = DenseRows | SparseRows
@@ -91,20 +118,19 @@ class Targets(NamedTuple):
         return self.weights[i] if len(self.weights) else 1.0
 
     @method
-    def prefetch(self, i: int) -> None:
-        prefetch(self.values.ctypes.data + i * self.values.itemsize)
-        if len(self.weights):
-            prefetch(self.weights.ctypes.data + i * self.weights.itemsize)
+    def prefetch(self, i: int, stage: int) -> None:
+        if stage == 0:
+            _prefetch_entry(self.values, i)
+            if len(self.weights):
+                _prefetch_entry(self.weights, i)
 
 
 def rows_of(features: Matrix, center: Array) -> Rows:
     if not is_sparse(features):
         return DenseRows(features, features.shape[1])
-    columns, starts = (
-        features.indices.astype(np.int32, copy=False).view(np.uint32),
-        features.indptr.astype(np.uint64),
-    )
-    return SparseRows(features.data, columns, starts, center if center.any() else center[:0], features.shape[1])
+    columns, starts = features.indices.astype(np.int32, copy=False).view(np.uint32), features.indptr.astype(np.uint64)
+    center, dots_center = (center, features @ center) if center.any() else (np.empty(0), np.empty(0))
+    return SparseRows(features.data, columns, starts, center, dots_center, features.shape[1])
 
 
 @kernel
@@ -118,6 +144,12 @@ def gather(rows: Rows, batch: Array, out: Array) -> None:
 
 
 @kernel
-def _prefetch_span(span: Array) -> None:
-    for offset in range(0, min(span.size * span.itemsize + CACHE_LINE - 1, _PREFETCHED_BYTES), CACHE_LINE):
-        prefetch(span.ctypes.data + offset)
+def _prefetch_entry(vector: Array, i: int) -> None:
+    prefetch(vector.ctypes.data + i * vector.itemsize)
+
+
+@kernel
+def _prefetch_part(span: Array, part: int, parts: int) -> None:
+    lines = min((span.size * span.itemsize + 2 * CACHE_LINE - 2) // CACHE_LINE, _PREFETCHED_LINES)
+    for line in range(lines * part // parts, lines * (part + 1) // parts):
+        prefetch(span.ctypes.data + line * CACHE_LINE)

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.placement import Rows
 from ..models.full_pass import block_sums
-from ..models.penalties import penalty_gradient
+from ..models.penalties import add_penalty_gradient
 from ..models.protocol import Model
 from ..network.base import Network
 from .problem import Problem
@@ -75,7 +75,8 @@ class Checker:
         if _is_shared_out(rows):
             sums = self.network.gather(sums, rows.blocks_by_rank)
         mean, penalty = sums.sum(axis=0) / rows.total, self.problem.penalty
-        loss, gradient = float(mean[-1]), mean[:-1] + penalty_gradient(penalty, x)
+        loss, gradient = float(mean[-1]), mean[:-1].copy()
+        add_penalty_gradient(penalty, x, gradient)
         return Evaluation(loss, mean[:-1], loss + penalty.value(x), float(gradient @ gradient))
 
 

@@ -65,7 +65,7 @@ class Predictor:
         if not (isinstance(architecture, Layers) and architecture.is_linear and self.encoding.target):
             raise AttributeError("only a linear model has coefficients")
         (weights, biases), target = architecture.unpack(x)[0], self.encoding.target
-        weights = weights.T * scaling.factor
+        weights = weights * scaling.factor
         return target.scale * weights, target.scale * (biases - weights @ scaling.center) + target.center
 
 

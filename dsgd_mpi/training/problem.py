@@ -99,7 +99,7 @@ def _problem(options: Options, data: Data, topology: Topology, model: Any, netwo
         architecture,
         bind(data.training),
         bind(data.validation),
-        make_penalty(l2, options.nonconvex_penalty, architecture.penalised, architecture.size, dtype),
+        make_penalty(l2, options.nonconvex_penalty, architecture.penalised, dtype),
         start=np.zeros(0, dtype),
         l2=l2,
         batch_size=batch_size,

@@ -1,0 +1,32 @@
+"""Run the named benchmarks, or all of the timed ones. docs/performance.md describes them."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+
+import one_process
+
+from dsgd_mpi.network.launch import launch
+
+
+def on_two_ranks(workload):
+    if status := launch(2, [str(Path(__file__).with_name("two_ranks.py")), workload], {}):
+        sys.exit(status)
+
+
+TIMED = {
+    "A": lambda: on_two_ranks("A"),
+    "B": lambda: on_two_ranks("B"),
+    **one_process.WORKLOADS,
+    "H": lambda: import_module("reading").main(),
+    "start-up": lambda: import_module("start_up").main(),
+}
+BENCHMARKS = TIMED | {name: lambda name=name: import_module(name).main() for name in ("quality", "memory")}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"unknown benchmark {unknown.pop()!r}; choose from {', '.join(BENCHMARKS)}")
+for name in sys.argv[1:] or TIMED:
+    BENCHMARKS[name]()
