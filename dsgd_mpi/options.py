@@ -94,6 +94,8 @@ class Options:
     # fmt: off
     target: str | None = _option(None, str, "COLUMN",
         "The column to predict: a name, or a number from 1. Default: the last.")
+    task: str | None = _option(None, _choice("classes", "quantity"), "classes|quantity",
+        "What a numeric target is, where the automatic choice is wrong.")
     ignore: tuple[str, ...] = _option((), _columns, "COLUMNS",
         "Columns to leave out, separated by commas.")
     categorical: tuple[str, ...] = _option((), _columns, "COLUMNS",

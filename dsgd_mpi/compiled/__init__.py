@@ -1,7 +1,7 @@
-"""How this package uses numba: two decorators, a few intrinsics and a disk cache."""
+"""How this package uses numba: a few decorators, two intrinsics and a disk cache."""
 
 from .cache import first_use
 from .intrinsics import call, prefetch
-from .jit import kernel, method, specialised
+from .jit import hint, kernel, method, specialised
 
-__all__ = ["call", "first_use", "kernel", "method", "prefetch", "specialised"]
+__all__ = ["call", "first_use", "hint", "kernel", "method", "prefetch", "specialised"]

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import config, types
-from numba.extending import overload_method
+from numba.extending import overload, overload_method
 
 from .cache import cache_folder
 
@@ -55,6 +55,17 @@ def method(function: Function) -> Function:
         _method_names.add(name)
         overload_method(types.BaseNamedTuple, name, strict=False, jit_options=dict(_OPTIONS))(resolve)
     return kernel(function)
+
+
+def hint(function: Function) -> Function:
+    """A function that only makes compiled code faster. Called from Python, it does nothing."""
+
+    @wraps(function)
+    def skip(*arguments: Any) -> None:
+        pass
+
+    overload(skip, strict=False, jit_options=dict(_OPTIONS))(lambda *arguments: function)
+    return cast(Function, skip)
 
 
 def specialised(function: Function, argument: object) -> Function:

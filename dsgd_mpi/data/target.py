@@ -57,6 +57,8 @@ class Target:
         if not countable:
             raise InputError(f"{where}, {label} has over {MOST_CLASSES:,} classes; is --target right?")
         whole = not is_text and all(value.is_integer() for value in classes)
+        if not is_text and not whole and len(classes) > 20:
+            raise InputError(f"this model predicts classes, but {where}, {label} holds a quantity; is --target right?")
         return cls(label, [int(value) for value in classes] if whole else classes)
 
     def encode(self, table: Table) -> Array:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..arrays import Array
-from ..compiled import kernel
+from ..compiled import hint, kernel
 from ..models.protocol import Model
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -47,7 +47,7 @@ def _draw(keys: Array, starts: Array, stops: Array, first_step: int, batches: Ar
                 batches[t, w, i] = starts[w] + int(uniform * (stops[w] - starts[w]))
 
 
-@kernel
+@hint
 def prefetch_after(model: Model, batches: Array, t: int, w: int) -> None:
     """Request the rows that come a little after worker w's batch at step t."""
     _, workers, batch_size = batches.shape

@@ -1,6 +1,6 @@
 """From the `model` option to an `Architecture`."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from ..errors import InputError, unknown
 from ..options import Options, flag
@@ -37,10 +37,12 @@ def resolve(options: Options) -> Any:
     return model if isinstance(model, str) and model in TASKS else import_model(model)
 
 
-def task_of(model: Any) -> Task | None:
+def task_of(model: Any, options: Options) -> Task | None:
     """None for a model that has no target."""
     if isinstance(model, str):
-        return TASKS[model]
+        if options.task and TASKS[model] not in ("auto", options.task):
+            raise InputError(f"--model {model} cannot learn --task {options.task}; leave one of them out")
+        return cast(Task | None, options.task or TASKS[model])
     return "as given" if getattr(model, "needs_target", True) else None
 
 

@@ -51,7 +51,8 @@ def set_up(given: Given, options: Options, network: Network) -> Problem:
     # First what is quick to refuse, so that nobody waits for a large file to learn of a typing error.
     topology = network.on_coordinator(lambda: _topology(options, network.size))
     model = network.on_each(lambda: catalogue.resolve(options))
-    data = load(given, options, catalogue.task_of(model), topology.workers, network)
+    task = network.on_each(lambda: catalogue.task_of(model, options))
+    data = load(given, options, task, topology.workers, network)
     problem = network.on_each(lambda: _problem(options, data, topology, model, network))
     return replace(problem, start=network.on_coordinator(lambda: _start(problem)))
 

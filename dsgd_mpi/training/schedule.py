@@ -12,8 +12,11 @@ _MOST_FALSE_STARTS = 30
 class Schedule:
     """Judges the training objective about once for each pass over the rows.
 
-    A gain of 1% doubles the step until the first strike. Anything less is a strike, which halves it,
-    and no gain at all also sends the workers back to the best average. A run that goes on past the
+    Until the first strike, a gain of 1% doubles the step, and so does a crawl: a gain that is small
+    only because the step is. Anything less than 1% is otherwise a strike, which halves the step,
+    and no gain at all also sends the workers back to the best average.
+
+    A run that goes on past the
     last strike is after a small gradient, and halves its step only when progress has paused, each
     time for longer. If not `adapts`, strikes are counted and nothing else happens.
     """
@@ -21,7 +24,7 @@ class Schedule:
     def __init__(self, first: Check, step_size: float, adapts: bool, is_noisy: bool) -> None:
         self.step_size, self.adapts, self.is_noisy = step_size, adapts, is_noisy
         self.first = self.best = first
-        self.strikes = self._false_starts = 0
+        self.strikes = self._false_starts = self._judged_at = 0
         self._lowest_gradient_sq, self._paused, self._patience = math.inf, 0, 2.0
 
     @property
@@ -35,16 +38,19 @@ class Schedule:
     def judge(self, check: Check) -> bool:
         """Whether the workers must go back to `best`."""
         now, best = check.on("training"), self.best.on("training")
-        gain, worthwhile = best.objective - now.objective, _WORTHWHILE * abs(best.objective)
+        gain = best.objective - now.objective
         improved = gain > 0 and math.isfinite(gain)
+        is_worthwhile = improved and gain >= _WORTHWHILE * abs(best.objective)
         is_false_start = self.best is self.first and not gain > -max(abs(best.objective), 1e-3)
+        # Steps that are short next to the curvature and the noise gain all that the gradient promises.
+        promised = self.step_size * (check.step - self._judged_at) * best.gradient_sq
+        is_crawl = improved and gain >= promised / 2
+        self._judged_at = check.step
         if improved:
             self.best = check
 
         if not self.adapts:
-            # A step that is merely too small gains little but steadily, with the gradient still large.
-            crawling = improved and now.gradient_sq > 1e-3 * self.first.on("training").gradient_sq
-            self.strikes += not (crawling or (improved and gain >= worthwhile))
+            self.strikes += not (is_crawl or is_worthwhile)
             return False
         if is_false_start:
             self._false_starts += 1
@@ -54,7 +60,7 @@ class Schedule:
             self._refine(improved or now.gradient_sq < self._lowest_gradient_sq)
             self._lowest_gradient_sq = min(self._lowest_gradient_sq, now.gradient_sq)
             return not math.isfinite(gain)
-        if improved and gain >= worthwhile:
+        if is_worthwhile or (is_crawl and not self.strikes):
             self.step_size *= 1 if self.strikes else 2
         else:
             self.strikes += 1

@@ -94,7 +94,8 @@ class Rules:
             self._overfit_checks = self._overfit_checks + 1 if has_risen else 0
         if self._overfit_checks >= _OVERFIT_CHECKS:
             step = self._least_overfit.step
-            return Ending("plateau", f"the validation loss has been rising since step {step:,}", self._least_overfit)
+            since = f"step {step:,}" if step else "the start, so nothing that was learned carries over to new rows"
+            return Ending("plateau", f"the validation loss has been rising since {since}", self._least_overfit)
         if not self.schedule.is_settled:
             return None
         if best is self.first and not self.schedule.adapts and check.on("training").objective > start + abs(start) / 2:

@@ -1,0 +1,120 @@
+"""scikit-learn estimators, for pipelines and parameter searches."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .arrays import Array
+from .training.api import train
+
+_ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """The parameters are the options of `dsgd_mpi.train`, with `random_state` for `seed`.
+
+    After `fit`, `result_` is the run's `Result`, and a linear model has `coef_` and `intercept_`.
+    """
+
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        hidden: Any = None,
+        loss_width: float | None = None,
+        l2: float | None = None,
+        nonconvex_penalty: float = 0.0,
+        bounded: float | None = None,
+        class_weight: Any = None,
+        intercept: bool = True,
+        standardize: bool = True,
+        dtype: str = "float64",
+        validation: float | str = 0.2,
+        algorithm: str = "dsgd",
+        workers: int | None = None,
+        ranks: int | None = None,
+        topology: Any = "ring",
+        weights: str = "metropolis",
+        partition: str = "shared",
+        step_size: float | str = "auto",
+        batch_size: int | None = None,
+        epoch_length: int | None = None,
+        epsilon: float | None = None,
+        check: str | None = None,
+        max_steps: int | None = None,
+        max_seconds: float | None = None,
+        random_state: Any = 0,
+        quiet: bool = True,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def _train(self, X: Any, y: Array, sample_weight: Any, task: str) -> Self:
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        options["seed"] = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
+        if isinstance(options["class_weight"], dict) and task == "classes":
+            by_class = compute_sample_weight(options.pop("class_weight"), self.classes_[y])
+            sample_weight = by_class if sample_weight is None else by_class * np.asarray(sample_weight)
+        self.result_ = train(X, y, sample_weight=sample_weight, task=task, **options)
+        return self
+
+    def _rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, **_ACCEPTED)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    __doc__ = _Estimator.__doc__
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = validate_data(self, X, y, ensure_min_samples=2, **_ACCEPTED)
+        check_classification_targets(y)
+        self.classes_, numbers = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class, so there is nothing to learn")
+        return self._train(X, numbers, sample_weight, "classes")
+
+    def predict(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return np.asarray(self.classes_[self.result_.predict(rows)])
+
+    def predict_proba(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return self.result_.predict_proba(rows)
+
+    @property
+    def coef_(self) -> Array:
+        return self.result_.coefficients
+
+    @property
+    def intercept_(self) -> Array:
+        return self.result_.intercepts
+
+
+class DSGDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    __doc__ = _Estimator.__doc__
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_ACCEPTED)
+        return self._train(X, y, sample_weight, "quantity")
+
+    def predict(self, X: Any) -> Array:
+        rows = self._rows(X)
+        return self.result_.predict(rows)
+
+    @property
+    def coef_(self) -> Array:
+        return np.asarray(self.result_.coefficients[0])
+
+    @property
+    def intercept_(self) -> float:
+        return float(self.result_.intercepts[0])

@@ -1,0 +1,130 @@
+"""Run by scripts/test under mpiexec, on 1 to 4 ranks."""
+
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import plain
+import pytest
+from helpers import NumpyLogistic, steps, train
+from mpi4py import MPI
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import dsgd_mpi
+from dsgd_mpi.network.base import Network
+from dsgd_mpi.network.mpi import MpiNetwork
+
+pytestmark = pytest.mark.mpi
+
+WORLD = MPI.COMM_WORLD
+X, y, SIZE = plain.rows_for("logistic", rows=3000)
+
+
+def assert_same_as_one_process(X, y=None, **options):
+    together, alone = train(X, y, **options), train(X, y, comm=MPI.COMM_SELF, **options)
+    assert (together.ranks, alone.ranks) == (WORLD.size, 1)
+    assert_array_equal(together.parameters, alone.parameters)
+    assert together.summary() | {"ranks": 1, "seconds": alone.seconds} == alone.summary()
+    for column in set(alone.history.dtype.names) - {"seconds"}:
+        assert_array_equal(together.history[column], alone.history[column])
+
+
+def test_each_rank_is_a_worker_of_the_papers_algorithm():
+    result, _ = steps(X, y, 25, l2=0.1, batch_size=2, epoch_length=10)
+    mixing = plain.metropolis(nx.cycle_graph(WORLD.size) if WORLD.size > 2 else nx.path_graph(WORLD.size))
+    theirs = plain.dsgd(
+        plain.linear_gradient("logistic", 0.1), X, y, np.zeros(SIZE), mixing, [range(3000)] * WORLD.size, 0.1, 2, 25
+    )
+    assert_allclose(result.parameters, list(theirs)[-1].mean(axis=0), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"workers": 4},
+        {"workers": 7, "topology": "star", "partition": "iid"},
+        {"workers": 8, "topology": "hypercube", "partition": "dirichlet:0.5", "class_weight": "balanced"},
+        {"workers": 13, "topology": "erdos-renyi:0.3", "epsilon": 1e-3, "step_size": 0.05, "epoch_length": 3},
+        {"workers": 5, "partition": "by-label", "validation": "train", "model": NumpyLogistic},
+        {"workers": 4, "model": "mlp", "hidden": 300, "dtype": "float32", "epsilon": 0, "max_steps": 200},
+    ],
+    ids=str,
+)
+def test_the_bits_do_not_depend_on_the_ranks(options):
+    assert_same_as_one_process(X, y, **options)
+
+
+def test_nor_do_they_for_sparse_rows():
+    assert_same_as_one_process(sparse.csr_array(np.where(abs(X) > 1.3, X, 0)), y, workers=5, partition="iid")
+
+
+def test_workers_files_are_needed_only_on_their_own_ranks():
+    def write(workers):
+        for worker in workers:
+            rows = range(400 * worker, 400 * worker + 100 + 50 * worker)
+            text = "".join(f"{X[i, 0]},kind{(i + worker) % (2 + worker)},{'ny'[int(y[i])]}\n" for i in rows)
+            Path(f"part-{worker}.csv").write_text("x,kind,y\n" + text)
+
+    write(worker for worker in range(5) if worker * WORLD.size // 5 == WORLD.rank)
+    together = train("part-{worker}.csv", workers=5)
+    write(range(5))
+    assert_array_equal(together.parameters, train("part-{worker}.csv", workers=5, comm=MPI.COMM_SELF).parameters)
+
+
+def test_only_the_coordinator_needs_the_file_and_writes_the_folder():
+    if WORLD.rank == 0:
+        np.save("data.npy", np.column_stack([X, y]))
+    result = train("data.npy", partition="iid", out="run")
+    assert Path("run").exists() == (WORLD.rank == 0)
+    assert_array_equal(result.parameters, train(X, y, partition="iid").parameters)
+
+
+def test_steps_are_exchanged_with_graph_neighbours_only(monkeypatch):
+    partners = set()
+    for kind in (Network, MpiNetwork):
+
+        def link(self, buffers, size, routes, link=kind.link):
+            partners.update(route.rank for route in routes)
+            return link(self, buffers, size, routes)
+
+        monkeypatch.setattr(kind, "link", link)
+    train(X, y, topology="path", workers=2 * WORLD.size)
+    assert partners == {WORLD.rank - 1, WORLD.rank + 1} & set(range(WORLD.size))
+
+
+def test_separate_communicators_run_separate_jobs():
+    half = WORLD.Split(WORLD.rank % 2)
+    result = train(X, y, comm=half, seed=WORLD.rank % 2)
+    assert_array_equal(
+        result.parameters, train(X, y, comm=MPI.COMM_SELF, seed=WORLD.rank % 2, workers=half.size).parameters
+    )
+    half.Free()
+
+
+def test_ranks_agree_to_stop_inside_an_epoch():
+    result = train(X, y, epsilon=0, max_seconds=0.1, step_size=0.01, epoch_length=10**15)
+    alone = train(
+        X,
+        y,
+        epsilon=0,
+        max_steps=result.steps,
+        step_size=0.01,
+        epoch_length=10**15,
+        workers=WORLD.size,
+        comm=MPI.COMM_SELF,
+    )
+    assert_array_equal(result.parameters, alone.parameters)
+
+
+def test_every_rank_raises_and_can_go_on():
+    with pytest.raises(ValueError, match="row 3000, column 1 is infinite"):
+        train(np.vstack([X[1:], np.full(5, np.inf)]), y)
+    with pytest.raises(ValueError, match="--seed"):
+        train(X, y, seed=-(WORLD.rank == WORLD.size - 1))
+    with pytest.raises(dsgd_mpi.DivergenceError):
+        train(X, X[:, 0], step_size=100)
+    if WORLD.size > 1:
+        with pytest.raises(ValueError, match="rank 1 passed other data"):
+            train(X + WORLD.rank, y)
+    assert train(*((X, y) if WORLD.rank == 0 else (None,))).exit_code == 0

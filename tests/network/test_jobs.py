@@ -1,0 +1,109 @@
+"""Whole jobs under a real launcher: what they print, how they end, and that they do."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import DSGD, NumpyLogistic, run, strictly, train
+from numpy.testing import assert_array_equal
+
+import dsgd_mpi
+
+pytestmark = pytest.mark.launcher
+
+
+def test_eight_ranks_print_once_and_give_the_bits_of_one_process():
+    done = run(DSGD, "train", "example:digits", "--json", "--out", "run", ranks=8)
+    assert (done.returncode, strictly(done.stdout)["ranks"], done.stderr.count("target:")) == (0, 8, 1)
+    assert "\r" not in done.stderr
+    assert_array_equal(dsgd_mpi.load("run").parameters, train("example:digits", workers=8).parameters)
+
+
+def test_ranks_finds_its_launcher_in_an_environment_that_is_not_activated():
+    done = run(DSGD, "train", "example:diabetes", "--ranks", 2, "--json", "--epsilon", 1e-12, PATH="/usr/bin:/bin")
+    assert (done.returncode, strictly(done.stdout)["ranks"]) == (3, 2)
+
+
+def test_ranks_in_python_takes_frames_and_graphs():
+    frame = pd.DataFrame({"x": np.arange(90.0) % 7, "kind": list("abc") * 30, "y": np.arange(90) % 2})
+    options = {"topology": nx.star_graph(3), "validation": frame[:30], "sample_weight": np.arange(90) % 3}
+    result = train(frame, ranks=2, **options)
+    assert result.ranks == 2
+    assert_array_equal(result.predict_proba(frame), train(frame, **options).predict_proba(frame))
+    with pytest.raises(ValueError, match="unknown column 'z'"):
+        train(frame, ranks=2, target="z")
+    with pytest.raises(ValueError, match="mpirun"):
+        train(frame, ranks=2, model=NumpyLogistic())
+
+
+@pytest.mark.parametrize(
+    "arguments", [["nowhere.csv"], ["example:iris", "--sead"], ["example:iris", "--algorithm", "svrg"]], ids=str
+)
+def test_bad_input_is_one_message(arguments):
+    done = run(DSGD, "train", *arguments, ranks=3)
+    assert (done.returncode, done.stderr.count("error:"), "Traceback" in done.stderr) == (2, 1, False)
+
+
+@pytest.mark.parametrize(("failing", "speaker"), [("2", 2), ("012", 0)])
+def test_an_exception_in_a_users_model_ends_the_job_with_one_message(failing, speaker):
+    done = run(DSGD, "train", "example:breast-cancer", "--model", "helpers:Failing", ranks=3, FAILING_RANKS=failing)
+    assert done.returncode == 1
+    assert done.stderr.count("ZeroDivisionError: the model's own words") == 1
+    assert f"rank {speaker} of 3" in done.stderr
+
+
+def test_a_script_that_raises_on_one_rank_between_runs_ends_the_job():
+    script = """
+import dsgd_mpi
+dsgd_mpi.train("example:iris", quiet=True)
+from mpi4py import MPI
+assert MPI.COMM_WORLD.rank == 0, "gone"
+dsgd_mpi.train("example:iris", quiet=True)
+"""
+    done = run(sys.executable, "-c", script, ranks=2)
+    assert (done.returncode, "gone" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("variable", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
+def test_a_launcher_that_the_library_does_not_understand_is_fatal(variable):
+    done = run(DSGD, "train", "example:iris", **{variable: "4"})
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "the launcher that belongs to that library" in done.stderr
+
+
+def test_without_an_mpi_library_workers_run_and_ranks_are_explained():
+    assert run(DSGD, "train", "example:iris", "--workers", 4, MPI4PY_LIBMPI="/nowhere").returncode == 0
+    done = run(DSGD, "train", "example:iris", "--ranks", 2, MPI4PY_LIBMPI="/nowhere")
+    assert (done.returncode, "pip install mpich" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_the_ranks_do_not_outlive_the_command(ending):
+    command = [DSGD, "train", "example:iris", "--ranks", "2", "--epsilon", "0", "--max-seconds", "600", "--out", "run"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+        assert any(line.startswith("step") for line in job.stderr)
+        job.send_signal(ending)
+        job.communicate(timeout=60)  # the pipe closes only when the launcher has gone too
+    assert job.returncode != 0
+    time.sleep(1.5)
+    size = Path("run/history.csv").stat().st_size
+    time.sleep(0.3)
+    assert Path("run/history.csv").stat().st_size == size
+
+
+def test_ranks_that_start_cold_share_one_compilation_even_without_a_writable_home(tmp_path):
+    Path("home").touch()  # nothing can be created below a file, not even by root
+    homeless = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": "", "NUMBA_CACHE_DIR": "", "TMPDIR": str(tmp_path)}
+    cold, warm = (run(DSGD, "train", "example:diabetes", ranks=3, NUMBA_DEBUG_CACHE="1", **homeless) for _ in range(2))
+    assert (cold.returncode, warm.returncode) == (0, 0)
+    assert (cold.stderr.count("compiling"), warm.stderr.count("compiling")) == (1, 0)
+    written = list(tmp_path.glob(f"dsgd-mpi-{os.getuid()}/**/*.nbc"))
+    assert (cold.stdout.count("data saved"), warm.stdout.count("data saved")) == (len(written), 0)
+    assert written
