@@ -50,7 +50,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         random_state: Any = 0,
         quiet: bool = True,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        for name, value in locals().copy().items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _train(self, X: Any, y: Array, sample_weight: Any, task: str) -> Self:
         options = self.get_params(deep=False)

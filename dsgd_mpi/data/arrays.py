@@ -1,16 +1,15 @@
 """Tables from numpy arrays and their files, data frames and sparse matrices."""
 
 import zipfile
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, is_sparse
+from ..arrays import is_sparse
 from ..errors import InputError, listing
-from .table import Table, pick
+from .table import OnDisk, Table
 from .text import reading
 
 _NUMERIC = "biuf"
@@ -53,7 +52,7 @@ def read_npy(path: Path) -> Table:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     if array.ndim != 2 or array.dtype.kind not in _NUMERIC:
         return from_python(array, str(path))
-    return replace(_checked(array, str(path)), cells=_NpyFile(path, array.shape))
+    return replace(_checked(array, str(path)), cells=OnDisk(lambda: np.load(path, mmap_mode="r"), array.shape))
 
 
 def read_npz(path: Path) -> tuple[Table, Table | None]:
@@ -70,17 +69,6 @@ def read_npz(path: Path) -> tuple[Table, Table | None]:
         raise InputError(f"{path} holds the arrays {listing(dict(arrays))}; expected one table, or X and y")
     features, *target = (from_python(array, f"{path}: {name}") for name, array in arrays)
     return features, target[0] if target else None
-
-
-@dataclass(frozen=True)
-class _NpyFile:
-    path: Path
-    shape: tuple[int, int]
-
-    def chunks(self, rows: int, columns: Array) -> Iterator[Array]:
-        for start in range(0, self.shape[0], rows):
-            # Mapped anew each time, because pages stay resident while their mapping lives.
-            yield np.array(pick(np.load(self.path, mmap_mode="r")[start : start + rows], columns))
 
 
 def _checked(matrix: Any, source: str) -> Table:

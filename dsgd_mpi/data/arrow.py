@@ -1,7 +1,7 @@
-"""Arrow's columns as a `Table`'s: from parsed CSV, and from Parquet a batch at a time."""
+"""Arrow's columns as a `Table`'s: from parsed CSV, and from Parquet."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import tempfile
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..arrays import Array, require_memory
 from ..errors import InputError
-from .table import Table
+from .table import OnDisk, Table
 from .text import reading
 
 
@@ -18,66 +18,46 @@ def as_table(source: str, parsed: Any) -> Table:
     require_memory(8 * parsed.num_rows * parsed.num_columns, source, "Parquet or .npy, which are read in pieces")
     cells, levels = np.empty(parsed.shape, order="F"), {}
     for j, column in enumerate(parsed.columns):
-        if not _is_numeric(column.type):
-            column, levels[j] = _coded(column)
-        _copy(column, cells[:, j])
+        if (texts := _decode(column, cells[:, j])) is not None:
+            levels[j] = texts
     return Table.of(source, cells, levels=levels)
 
 
 def read_parquet(path: Path) -> Table:
-    with reading(path), _open(path) as file:
-        schema, rows = file.schema_arrow, file.metadata.num_rows
-        stored_index = (schema.pandas_metadata or {}).get("index_columns", [])
-        names = [name for name in schema.names if not (name in stored_index and name.startswith("__index"))]
-        codes, levels = {}, {}
+    """Decode a column at a time into a temporary file. Decoding rows takes megabytes for each column."""
+    from pyarrow import parquet
+
+    spill, levels = tempfile.TemporaryFile(), {}  # noqa: SIM115 (it lives as long as the table)
+    with reading(path), parquet.ParquetFile(path) as file:
+        schema, values = file.schema_arrow, np.empty(file.metadata.num_rows)
+        names = [name for name in schema.names if not name.startswith("__index_level_")]  # pandas' unnamed index
         for j, name in enumerate(names):
             if pa.types.is_nested(kind := schema.field(name).type):
                 raise InputError(f"{path}, column {name!r} holds {kind}; give each value a column of its own")
-            if not _is_numeric(kind):
-                codes[j], levels[j] = _coded(file.read([name])[0])
-    return Table.of(str(path), _Parquet(path, (rows, len(names)), names, codes), names=names, levels=levels)
+            if (texts := _decode(file.read([name], use_threads=False)[name], values)) is not None:
+                levels[j] = texts
+            spill.write(values.data)
+        spill.flush()
+    shape = len(values), len(names)
+    cells = OnDisk(lambda: np.memmap(spill, float, "r", shape=shape, order="F"), shape)
+    weakref.finalize(cells, spill.close)
+    return Table.of(str(path), cells, names=names, levels=levels)
 
 
-@dataclass(frozen=True)
-class _Parquet:
-    path: Path
-    shape: tuple[int, int]
-    names: list[str]
-    codes: dict[int, Any]
-
-    def chunks(self, rows: int, columns: Array) -> Iterator[Array]:
-        numeric = [self.names[j] for j in columns if j not in self.codes]
-        with reading(self.path), _open(self.path) as file:
-            start = 0
-            for batch in file.iter_batches(rows, columns=numeric, use_threads=False):
-                chunk = np.empty((len(batch), len(columns)), order="F")
-                for out, j in zip(chunk.T, columns, strict=True):
-                    _copy(
-                        self.codes[j].slice(start, len(batch)) if j in self.codes else batch[self.names[j]],
-                        out,
-                    )
-                start += len(batch)
-                yield chunk
-
-
-def _open(path: Path) -> Any:
-    from pyarrow import parquet
-
-    return parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)  # not a whole row group at once
-
-
-def _is_numeric(kind: Any) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind))
-
-
-def _coded(column: Any) -> tuple[Any, list[str]]:
+def _decode(column: Any, out: Array) -> list[str] | None:
+    """Write a column's numbers, or else the codes of its texts, which are returned."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_null(column.type):
+        _copy(column.chunks, out)
+        return None
     coded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
-    return coded.indices, coded.dictionary.to_pylist()
+    _copy([coded.indices], out)
+    texts: list[str] = coded.dictionary.to_pylist()
+    return texts
 
 
-def _copy(column: Any, out: Array) -> None:
+def _copy(chunks: list[Any], out: Array) -> None:
     start = 0
-    for chunk in getattr(column, "chunks", [column]):
+    for chunk in chunks:
         stop = start + len(chunk)
         # `to_numpy` would import pandas, which takes longer than a small run.
         if chunk.null_count == 0:

@@ -17,7 +17,7 @@ from .layout import Layout, find_layout, is_comment, records, tidied
 from .table import Table
 from .text import read_text
 
-_BLOCK_BYTES = 1 << 24
+_BLOCK_BYTES_PER_COLUMN = 2500
 
 
 def read_delimited(path: Path, text: str, options: Options) -> Table:
@@ -27,14 +27,16 @@ def read_delimited(path: Path, text: str, options: Options) -> Table:
     def skip_or_refuse(row: Any) -> str:
         return "skip" if not row.text.strip(f"{separator} \t") or is_comment(row.text) else "error"
 
-    raw = data.encode() + b"\n"
+    raw = (data if data.endswith("\n") else data + "\n").encode()
+    # Small enough to be converted from cache, and large enough that each column has a run of cells.
+    block_size = min(1 << 30, max(1 << 21, _BLOCK_BYTES_PER_COLUMN * layout.width))
     try:
         parsed = csv.read_csv(
             pa.py_buffer(raw),
             csv.ReadOptions(
                 column_names=[str(j) for j in range(layout.width)],
-                block_size=_BLOCK_BYTES,
-                use_threads=len(raw) > _BLOCK_BYTES,
+                block_size=block_size,
+                use_threads=len(raw) > block_size,
             ),
             csv.ParseOptions(delimiter=separator, newlines_in_values='"' in data, invalid_row_handler=skip_or_refuse),
             csv.ConvertOptions(

@@ -56,7 +56,7 @@ def is_comment(line: str) -> bool:
 def tidied(text: str, layout: Layout) -> tuple[str, str]:
     """The data lines and their separator, in a form that a strict CSV parser reads."""
     data = text.split("\n", layout.first_line - 1)[-1]
-    if layout.separator != " " and f'{layout.separator} "' not in data:
+    if layout.separator != " " and not ('"' in data and f'{layout.separator} "' in data):
         return data, layout.separator
     rewritten = StringIO()
     csv.writer(rewritten, delimiter="\t").writerows(record.cells for record in records(data, layout.separator))
@@ -140,6 +140,8 @@ def _filled(cells: list[str]) -> list[str]:
 
 
 def _is_value(cell: str) -> bool:
+    if cell.isdecimal():
+        return True
     cell = key(cell)
     return number(cell, ".") is not None or number(cell, ",") is not None or is_meant_as_date(cell)
 

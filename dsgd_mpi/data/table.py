@@ -34,6 +34,17 @@ class InMemory:
             yield pick(self.matrix[start : start + rows], columns)
 
 
+@dataclass(frozen=True)
+class OnDisk:
+    mapped: Callable[[], Array]
+    shape: tuple[int, int]
+
+    def chunks(self, rows: int, columns: Array) -> Iterator[Array]:
+        for start in range(0, self.shape[0], rows):
+            # Mapped anew each time, because pages stay resident while their mapping lives.
+            yield np.array(pick(np.asarray(self.mapped())[start : start + rows], columns))
+
+
 def pick(matrix: Matrix, columns: Array) -> Matrix:
     """Some columns, without a copy if they are neighbours."""
     if len(columns) and np.all(np.diff(columns) == 1):

@@ -1,4 +1,4 @@
-"""Bytes and text from a file that may be compressed."""
+"""Text from a file that may be compressed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,18 +20,14 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {error}") from error
 
 
-def read_bytes(path: Path) -> bytes:
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text, with plain line ends."""
     import pyarrow as pa
 
     with reading(path), pa.input_stream(path) as stream:  # unpacks .gz, .bz2, .zst and .lz4
-        return bytes(stream.read())
-
-
-def read_text(path: Path) -> str:
-    """A UTF-8 file's text, with plain line ends."""
-    raw = read_bytes(path)
+        raw = stream.read()
     try:
-        text = raw.decode("utf-8-sig")
+        text = str(raw, "utf-8-sig")
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text; save it as CSV UTF-8") from None

@@ -44,7 +44,7 @@ def main():
     print("| Data | Reference loss, accuracy | Loss, % above | Accuracy, points above | Bar |\n|---|---|---|---|---|")
     missed = False
     for name in os.environ["SETS"].split(";") if "SETS" in os.environ else SETS:
-        # 64 copies of a large model add minutes and, as the smaller sets show, nothing else.
+        # 64 copies of a large model would add many minutes.
         workers = (1, 8) if name.startswith(("mnist", "fashion", "rcv1")) else (1, 8, 64)
         loss, accuracy, verdicts = compare(name, workers)
         losses, accuracies, passes = zip(*verdicts.values(), strict=True)
