@@ -58,7 +58,6 @@ def _steps(model: Linear, w: _Weights, batches: Array, step_size: float, z: Arra
     rows, outputs, reduced, keep = model.rows, model.loss.outputs, len(w.vectors) > 1, 1 - step_size * w.l2
     for t in range(len(batches)):
         batch = batches[t, 0]
-        prefetch_after(model, batches, t, 0)
         for k in range(outputs):
             for i in range(len(batch)):
                 score = w.along_center[k] * rows.dot_center(batch[i]) - w.on_center[_V, k] + w.biases[_V, k]
@@ -71,6 +70,7 @@ def _steps(model: Linear, w: _Weights, batches: Array, step_size: float, z: Arra
         if reduced:
             scores_to_slopes(model.loss, model.targets, batch, z[1], False)
 
+        prefetch_after(model, batches, t, 0)  # here, where the processor waits for the exponential
         w.scalars[_SHRINK] *= keep
         w.scalars[_ALONG_GRADIENT] = keep * w.scalars[_ALONG_GRADIENT] - step_size
         for k in range(outputs):

@@ -128,7 +128,8 @@ class Targets(NamedTuple):
 def rows_of(features: Matrix, center: Array) -> Rows:
     if not is_sparse(features):
         return DenseRows(features, features.shape[1])
-    columns, starts = features.indices.astype(np.int32, copy=False).view(np.uint32), features.indptr.astype(np.uint64)
+    narrowest = np.uint16 if features.shape[1] <= 1 << 16 else np.uint32  # a step's time is mostly memory traffic
+    columns, starts = features.indices.astype(narrowest), features.indptr.astype(np.uint64)
     center, dots_center = (center, features @ center) if center.any() else (np.empty(0), np.empty(0))
     return SparseRows(features.data, columns, starts, center, dots_center, features.shape[1])
 

@@ -39,6 +39,14 @@ def ring():
     )
 
 
+def floor(problem):
+    def stream(epochs):
+        for _ in range(epochs):
+            problem.X @ np.ones(problem.X.shape[1])
+
+    return Contender("floor: X @ w, rows in order", stream, 50)
+
+
 def sgd(problem, title, step_size, goal):
     from sklearn.linear_model import SGDClassifier
 
@@ -47,15 +55,11 @@ def sgd(problem, title, step_size, goal):
         model = SGDClassifier("log_loss", alpha=L2, random_state=0, **steps).fit(problem.X, problem.y)
         return np.append(model.coef_, model.intercept_)
 
-    def stream(epochs):
-        for _ in range(epochs):
-            problem.X @ np.ones(problem.X.shape[1])
-
     rows = len(problem.y)
     contenders = [
         Contender("dsgd-mpi", problem.ours(rows, algorithm="sgd", step_size=step_size), 100),
         Contender("scikit-learn SGDClassifier", scikit_learn, 25, goal),
-        Contender("floor: X @ w, rows in order", stream, 50),
+        floor(problem),
     ]
     race(title, "ns a sample", rows, contenders, problem.loss)
 
@@ -74,7 +78,7 @@ def svrg(problem, title, goal):
 
     rows = len(problem.y)
     ours = problem.ours(rows, algorithm="svrg", step_size=0.005)
-    contenders = [Contender("dsgd-mpi", ours, 50), Contender("cyanure", cyanure, 20, goal)]
+    contenders = [Contender("dsgd-mpi", ours, 50), Contender("cyanure", cyanure, 20, goal), floor(problem)]
     race(title, "ns an inner step, with the full gradient", rows, contenders, problem.loss, short=5)
 
 
