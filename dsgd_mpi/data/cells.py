@@ -24,6 +24,7 @@ _NUMBERS = {
     for mark, group in [(".", ","), (",", ".")]
 }
 _DIGITS_OR_SPREADSHEET_ERROR = re.compile(r"[-+]?[\d.,]*\d[\d.,]*|#[a-z/0]+[!?]|#{3,}")
+_MEASURE = re.compile(r"[-+]?\d[\d.,]* ?[^\W\d]?[^\d\s]{1,7}[23]?")
 _CURRENCY = re.compile(r" ?[$€£¥₹] ?")
 
 
@@ -52,6 +53,11 @@ def number(cell: str, decimal: str) -> float | None:
 
 def is_meant_as_number(cell: str, decimal: str) -> bool:
     return number(cell, decimal) is not None or bool(_DIGITS_OR_SPREADSHEET_ERROR.fullmatch(cell))
+
+
+def has_unit(cell: str) -> bool:
+    """As 39.1 mm does, but also 2nd."""
+    return bool(_MEASURE.fullmatch(cell))
 
 
 def is_meant_as_date(cell: str) -> bool:

@@ -21,6 +21,13 @@ class Tally:
     distinct: set[int] = field(default_factory=set)
     """Checksums, so that a worker's names and identifiers stay on its rank."""
 
+    def count(self, cell: str, times: int) -> None:
+        self.cells += times
+        self.distinct.add(zlib.crc32(cell.encode(errors="replace")))
+
+    def __add__(self, other: Self) -> "Tally":
+        return Tally(self.cells + other.cells, self.distinct | other.distinct)
+
 
 @dataclass
 class Census:
@@ -29,6 +36,8 @@ class Census:
     numbers: Tally = field(default_factory=Tally)
     dates: Tally = field(default_factory=Tally)
     words: Tally = field(default_factory=Tally)
+    measures: Tally = field(default_factory=Tally)
+    """Those of the words that are a number with a unit."""
     date_formats: tuple[str, ...] = cells.DATE_FORMATS
 
     @classmethod
@@ -42,8 +51,9 @@ class Census:
         for level, count in zip(levels, np.bincount(present.astype(int), minlength=len(levels)), strict=True):
             if count and not cells.is_missing(cell := cells.key(level)):
                 tally = census._tally_for(cell, table.decimal)
-                tally.cells += int(count)
-                tally.distinct.add(zlib.crc32(cell.encode(errors="replace")))
+                tally.count(cell, int(count))
+                if tally is census.words and cells.has_unit(cell):
+                    census.measures.count(cell, int(count))
         return census
 
     def _tally_for(self, cell: str, decimal: str) -> Tally:
@@ -55,10 +65,9 @@ class Census:
         return self.numbers if cells.is_meant_as_number(cell, decimal) else self.words
 
     def __add__(self, other: Self) -> "Census":
-        pairs = [(self.numbers, other.numbers), (self.dates, other.dates), (self.words, other.words)]
-        numbers, dates, words = (Tally(a.cells + b.cells, a.distinct | b.distinct) for a, b in pairs)
+        tallies = self.numbers + other.numbers, self.dates + other.dates, self.words + other.words
         shared = tuple(form for form in self.date_formats if form in other.date_formats)
-        return Census(numbers, dates, words, shared or self.date_formats)
+        return Census(*tallies, self.measures + other.measures, shared or self.date_formats)
 
     @property
     def kind(self) -> str:
@@ -66,6 +75,8 @@ class Census:
         distinct = len(self.words.distinct)
         if values.cells >= self.words.cells or len(values.distinct) > distinct:
             return "date" if values is self.dates else "number"
+        if len(self.measures.distinct) > max(10, distinct / 2):
+            return "number"
         return "identifier" if distinct > max(10, 0.8 * self.words.cells) else "category"
 
     def date_format(self, where: str) -> str:

@@ -85,10 +85,11 @@ def numbers(table: Table, j: int, date_format: str | None = None) -> Array:
             if not cells.is_missing(cell) and cell != "none":
                 value = cells.date(cell, date_format) if date_format else cells.number(cell, table.decimal)
                 if value is None and (column == code).any():
+                    units = ", take out the units" if cells.has_unit(cell) else ""
                     raise InputError(
                         f"{table.at(int(np.argmax(column == code)), j)}: {levels[code].strip()!r} is not "
-                        f"{'a date like the others' if date_format else 'a number'}. Correct or empty that cell, "
-                        "or name the column in --categorical or --ignore"
+                        f"{'a date like the others' if date_format else 'a number'}. "
+                        f"Correct or empty that cell{units}, or name the column in --categorical or --ignore"
                     )
                 values[code] = value
         column = values[np.nan_to_num(column, nan=-1).astype(int)]
@@ -106,8 +107,11 @@ def spellings(table: Table, j: int) -> tuple[Array, list[str]]:
 
 
 def category(spelling: str) -> str:
-    """The name under which a category is stored. 01 and 1.0 are 1, as they are in a column without words."""
-    cell = cells.key(spelling)
+    """The name under which a category is stored. 01 and 1.0 are 1, as they are in a column without words.
+
+    A closing full stop does not count: the census data's test file, for one, ends each label with one.
+    """
+    cell = cells.key(spelling).removesuffix(".")
     if cell[-1:].isdigit() and (value := cells.number(cell, ".")) is not None:
         return repr(value).removesuffix(".0")
     return "" if cells.is_missing(cell) else cell

@@ -1,6 +1,7 @@
 """CSV and its relatives. pyarrow parses; a column that is not all numbers stays text for now."""
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from ..errors import InputError
+from ..arrays import Array
+from ..errors import InputError, counted
 from ..options import Options
 from .arrow import as_table
-from .cells import MISSING
+from .cells import MISSING, key
 from .layout import Layout, find_layout, is_comment, records, tidied
 from .table import Table
 from .text import read_text
 
 _BLOCK_BYTES_PER_COLUMN = 2500
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def read_delimited(path: Path, text: str, options: Options) -> Table:
@@ -53,11 +56,14 @@ def read_delimited(path: Path, text: str, options: Options) -> Table:
 
 
 def _without_blanks(table: Table, path: Path, layout: Layout) -> Table:
-    """Leave out blank rows, the empty column that a trailing separator makes, and an unnamed index."""
+    """Leave out blank rows, a row of totals, the empty column that a trailing separator makes, and an unnamed index."""
     cells, names, notes = table.matrix, layout.header, []
     empty = np.isnan(cells)
     if (blank := empty.all(axis=1)).any():
         cells = cells[~blank]
+    if _ends_in_totals(cells, table.levels):
+        cells = cells[:-1]
+        notes.append("left out the last row, which holds totals")
     columns = list(range(layout.width))
     while len(columns) > 1 and empty[:, columns[-1]].all() and not (names and names[columns[-1]]):
         columns.pop()
@@ -82,7 +88,15 @@ def _without_blanks(table: Table, path: Path, layout: Layout) -> Table:
     )
 
 
-def _data_lines(text: str, layout: Layout) -> Any:
+def _ends_in_totals(cells: Array, levels: dict[int, list[str]]) -> bool:
+    """Whether the last row's first word is Total or the like, as no other row's is."""
+    if len(cells) < 3 or not (texts := [j for j in levels if not np.isnan(cells[-1, j])]):
+        return False
+    column = cells[:, texts[0]]
+    return key(levels[texts[0]][int(column[-1])]).rstrip(":") in _TOTALS and column[-1] not in column[:-1]
+
+
+def _data_lines(text: str, layout: Layout) -> Iterator[int]:
     for line, cells in records(text, layout.separator):
         if line >= layout.first_line and len(cells) == layout.width and any(cell not in MISSING for cell in cells):
             yield line
@@ -91,5 +105,5 @@ def _data_lines(text: str, layout: Layout) -> Any:
 def _explained(error: Exception, path: Path, text: str, layout: Layout) -> str:
     for line, cells in records(text, layout.separator):
         if line >= layout.first_line and len(cells) != layout.width and not is_comment(cells[0]):
-            return f"{path}, line {line} has {len(cells)} cells, but most have {layout.width}"
+            return f"{path}, line {line} has {counted(len(cells), 'cell')}, but most have {layout.width}"
     return f"cannot read {path}: {error}"

@@ -13,7 +13,7 @@ from io import StringIO
 from itertools import islice
 from typing import NamedTuple
 
-from ..errors import InputError
+from ..errors import InputError, counted
 from ..options import Options
 from .cells import is_meant_as_date, is_missing, key, number
 
@@ -91,7 +91,9 @@ def find_layout(text: str, source: str, options: Options) -> Layout:
             if len(row.cells) == width:  # a first row that is mostly empty
                 first = min(first, row)
             elif header is not None or all(map(_is_value, filled)) or 2 * len(filled) > width:
-                raise InputError(f"{source}, line {row.line} has {len(row.cells)} cells, but most have {width}")
+                raise InputError(
+                    f"{source}, line {row.line} has {counted(len(row.cells), 'cell')}, but most have {width}"
+                )
     decimal = _decimal_mark(text, separator, source, options)
     return Layout(separator, decimal, width, first.line, header and [name.strip() for name in header])
 
@@ -109,21 +111,18 @@ def _sample(text: str, separator: str) -> list[Record]:
     return rows
 
 
-def _fit(separator: str, rows: list[Record]) -> tuple[float, bool, float]:
+def _fit(separator: str, rows: list[Record]) -> tuple[float, ...]:
     """How well a separator explains the sample, best last."""
     rows = [row for row in rows if not is_comment(row.cells[0])]
     width = _usual_width(rows) if rows else 0
     if width < 2:
-        return 0, False, 0
+        return (0,)
     start = next(i for i, row in enumerate(rows) if len(row.cells) == width)
     regular = [row for row in rows[start:] if len(row.cells) == width]
     cells = [cell for row in regular[-3:] for cell in row.cells[:50]]
-    # Commas and spaces also occur inside cells, so they have to earn the choice with numbers.
-    return (
-        round(len(regular) / (len(rows) - start), 1),
-        separator not in ", ",
-        sum(map(_is_value, cells)) / len(cells),
-    )
+    # Commas and spaces also occur inside cells, so they come last, and the one that splits off more numbers wins.
+    regularity, numbers = round(len(regular) / (len(rows) - start), 1), sum(map(_is_value, cells)) / len(cells)
+    return regularity, separator not in ", ", len(regular), numbers
 
 
 def _usual_width(rows: list[Record]) -> int:

@@ -68,8 +68,7 @@ class Target:
         if not isinstance(self.classes[0], str):
             table = Table.of(table.source, numbers(table, 0)[:, np.newaxis], place=table.place)
         names = [category(name if isinstance(name, str) else repr(float(name))) for name in self.classes]
-        # The census data's test file, for one, ends each label with a full stop.
-        known = {name + ending: code for ending in (".", "") for code, name in enumerate(names)}
+        known = {name: code for code, name in enumerate(names)}
         missing = known[""] = len(self.classes)
         codes = category_codes(table, 0, known)
         if (codes < 0).any():

@@ -1,6 +1,7 @@
 """Find this process's ranks, and start MPI only if there are several."""
 
 import sys
+import warnings
 from functools import cache
 from typing import Any
 
@@ -56,7 +57,8 @@ def _world() -> Any:
     if not mpi.Is_initialized():
         if started_by_open_mpi() and library != "Open MPI":  # MPICH would abort without saying why
             raise InputError(f"Open MPI's launcher started this job, but mpi4py loaded {library}. {_MATCHING_LAUNCHER}")
-        mpi.Init_thread(mpi.THREAD_SERIALIZED)
+        with warnings.catch_warnings(action="ignore"):  # each rank's hint at the mismatch that is refused below
+            mpi.Init_thread(mpi.THREAD_SERIALIZED)
     if mpi.COMM_WORLD.size == 1 < expected:
         raise InputError(
             f"the launcher started {expected} processes, but to {library}, which mpi4py loaded, each is "

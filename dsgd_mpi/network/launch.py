@@ -27,7 +27,7 @@ def launch(ranks: int, arguments: list[str], variables: dict[str, str]) -> int:
         try:
             return job.wait()
         except BaseException:
-            job.terminate()
+            job.send_signal(signal.SIGINT)
             job.wait()
             raise
 

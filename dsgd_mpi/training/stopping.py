@@ -100,8 +100,10 @@ class Rules:
             return None
         if best is self.first and not self.schedule.adapts and check.on("training").objective > start + abs(start) / 2:
             return self._too_large(check, "the objective stayed far above its start")
-        at_this_step = "" if self.schedule.adapts else " at this step size"
-        return Ending("converged", f"the training objective has stopped falling{at_this_step}", best)
+        message = "the training objective has stopped falling" + ("" if self.schedule.adapts else " at this step size")
+        if not self.problem.options.standardize:
+            message += "; if the columns' scales differ much, standardising would get further"
+        return Ending("converged", message, best)
 
     def _floor(self, check: Check) -> Ending | None:
         """Levelled off: no real fall in the later half of the run, and training has little left to change."""

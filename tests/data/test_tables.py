@@ -65,6 +65,7 @@ FORMS = {
     "case, spaces and Unicode form": lines(
         HEADER, *(r.upper() for r in ROWS[:9]), *(r + " " for r in ROWS[9:])
     ).replace("é", "e\u0301", 3),
+    "a row of totals": lines(HEADER, *ROWS, "Total,153000,,"),
     "rows without a target": lines(HEADER, "1,2,red,", *ROWS, "1,2,red,NA"),
 }
 
@@ -112,6 +113,7 @@ def with_cell(row, column, text):
         (lines("1.5,900", *ROWS), r"line 1 has 2 cells"),
         (lines("oops,900,red,no", *ROWS), r"line 1 mixes numbers with words.*--header yes"),
         (changed("size", lambda size: size if size > 5 else "unknown"), "'unknown' is not a number"),
+        (changed("size", "{} mm".format), "mm' is not a number.*units"),
         (changed("label", lambda _: "yes"), "only the value 'yes'"),
         (FRAME[["count", "label"]].to_csv(index=False, sep=";").replace("\n1", "\n1,"), "--decimal"),
         (changed("size", lambda size: f"0{1 + int(abs(size)) % 9}/02/2024"), "--date-format"),
