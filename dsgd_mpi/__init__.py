@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .network.launcher import launched_as
+from .network.uncaught import abort_on_uncaught_exceptions
+
 if TYPE_CHECKING:
     from .errors import DivergenceError, InputError, StopWarning
     from .topology import Topology, make_topology
@@ -31,6 +34,9 @@ _HOMES = {
     "Result": ".training.result",
     "load": ".training.result",
 }
+
+if launched_as()[1] > 1:
+    abort_on_uncaught_exceptions()
 
 
 def __getattr__(name: str) -> Any:

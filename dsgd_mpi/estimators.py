@@ -1,9 +1,12 @@
 """scikit-learn estimators, for pipelines and parameter searches."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.preprocessing import LabelEncoder
+from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -33,7 +36,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         intercept: bool = True,
         standardize: bool = True,
         dtype: str = "float64",
-        validation: float | str = 0.2,
+        init: Any = None,
+        validation: Any = 0.2,
         algorithm: str = "dsgd",
         workers: int | None = None,
         ranks: int | None = None,
@@ -57,7 +61,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _train(self, X: Any, y: Array, sample_weight: Any, task: str) -> Self:
         options = self.get_params(deep=False)
         seed = options.pop("random_state")
-        options["seed"] = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
+        options["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        if isinstance(options["validation"], tuple | list) and task == "classes":
+            rows, labels, *weights = options["validation"]
+            options["validation"] = rows, LabelEncoder().fit(self.classes_).transform(labels), *weights
         if isinstance(options["class_weight"], dict) and task == "classes":
             by_class = compute_sample_weight(options.pop("class_weight"), self.classes_[y])
             sample_weight = by_class if sample_weight is None else by_class * np.asarray(sample_weight)
@@ -88,6 +95,13 @@ class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)
         return np.asarray(self.classes_[self.result_.predict(rows)])
+
+    def decision_function(self, X: Any) -> Array:
+        rows, predictor = self._rows(X), self.result_.predictor
+        scores = predictor.scores(predictor.read(rows)[0])
+        if len(self.classes_) > 2:
+            return scores
+        return np.asarray(scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0])
 
     def predict_proba(self, X: Any) -> Array:
         rows = self._rows(X)

@@ -58,11 +58,14 @@ def _switch(value: Any) -> bool:
     return bool(value)
 
 
-def _step_size(value: Any) -> float | None:
-    try:
-        return None if value == "auto" else float(_POSITIVE(value))
-    except ValueError as error:
-        raise ValueError(f"auto or {error}") from None
+def _or_auto(parse: Parser) -> Parser:
+    def parse_or_auto(value: Any) -> Any:
+        try:
+            return None if isinstance(value, str) and value == "auto" else parse(value)
+        except ValueError as error:
+            raise ValueError(f"auto or {error}") from None
+
+    return parse_or_auto
 
 
 def _validation(value: Any) -> Any:
@@ -146,16 +149,16 @@ class Options:
 
     algorithm: str = _option("dsgd", _choice("dsgd", "sgd", "svrg"), "NAME",
         "dsgd, or for one worker sgd or svrg.")
-    step_size: float | None = _option(None, _step_size, "auto|NUMBER",
+    step_size: float | None = _option(None, _or_auto(_POSITIVE), "auto|NUMBER",
         "A constant step size. Default: auto, which adapts at each check.")
-    batch_size: int | None = _option(None, _number(int, 1, 10**7), "ROWS",
+    batch_size: int | None = _option(None, _or_auto(_number(int, 1, 10**7)), "ROWS",
         "Rows for each worker and step. Default: 16 in all.")
-    epoch_length: int | None = _option(None, _COUNT, "STEPS",
+    epoch_length: int | None = _option(None, _or_auto(_COUNT), "STEPS",
         "Steps between checks, the paper's m. Default: one pass over the rows, at least 100.")
     seed: int = _option(0, _number(int, 0), "N",
         "Decides the split, the shards, the batches and random graphs.")
 
-    epsilon: float | None = _option(None, _AMOUNT, "NUMBER",
+    epsilon: float | None = _option(None, _or_auto(_AMOUNT), "NUMBER",
         "Stop once the squared gradient norm is at most this. 0 turns every stop rule off.")
     check: str | None = _option(None, _choice("validation", "training"), "SET",
         "Whose gradient epsilon applies to: validation, or training (the default for svrg).")

@@ -23,7 +23,9 @@ def test_scikit_learns_own_checks(estimator):
 def test_a_search_over_a_pipeline():
     X, y = load_iris(return_X_y=True)
     grid = {"dsgdclassifier__l2": [1e-3, 100], "dsgdclassifier__workers": [1, 4]}
-    search = GridSearchCV(make_pipeline(PCA(3), DSGDClassifier()), grid, cv=3, scoring="neg_log_loss").fit(X, y)
+    search = GridSearchCV(
+        make_pipeline(PCA(3), DSGDClassifier()), grid, cv=3, scoring="neg_log_loss", error_score="raise"
+    ).fit(X, y)
     assert search.best_params_["dsgdclassifier__l2"] == 1e-3
     assert np.mean(search.predict(X) == y) > 0.93
 
@@ -38,3 +40,8 @@ def test_the_parameters_have_the_options_defaults():
     defaults = {each.name: each.default for each in fields(Options)}
     own = {name: each.default for name, each in inspect.signature(DSGDClassifier).parameters.items()}
     assert Options.of(seed=own.pop("random_state"), **own | {"quiet": False}) == Options(**defaults)
+
+
+def test_validation_labels_are_the_callers_own():
+    X, y = load_iris(return_X_y=True)
+    assert DSGDClassifier(validation=(X[:50], y[:50] + 1)).fit(X, y + 1).result_.validation_accuracy == 1

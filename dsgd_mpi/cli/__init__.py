@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import warnings
 from typing import Annotated, NoReturn
 
 import typer
@@ -26,13 +27,15 @@ def dsgd(
 ) -> None:
     """Decentralized SGD over MPI that knows when to stop."""
     if version or context.invoked_subcommand is None:
-        print(f"dsgd-mpi {__version__}" if version else context.get_help())
+        if is_first_process():
+            print(f"dsgd-mpi {__version__}" if version else context.get_help())
         raise typer.Exit
 
 
 def main() -> NoReturn:
     # Before numpy loads: otherwise each of a host's ranks starts a BLAS thread for each of its cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    warnings.formatwarning = lambda message, *_: f"warning: {printable(str(message))}\n"
     try:
         status = app(prog_name="dsgd", standalone_mode=False)
     except typer.TyperException as error:

@@ -27,12 +27,11 @@ def from_python(values: Any, source: str) -> Table:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         return _checked(matrix, source)
-    if hasattr(values, "columns"):
+    if hasattr(values, "columns") and hasattr(values, "__len__"):
         names = list(getattr(values, "column_names", values.columns))
         if len(set(names)) < len(names):
             raise InputError(f"{source} has two columns of the same name; rename one")
-        table = _from_columns([values[name] for name in names], source)
-        return table if names == list(range(len(names))) else replace(table, names=[str(name) for name in names])
+        return replace(_from_columns([values[name] for name in names], source), names=[str(name) for name in names])
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -83,7 +82,9 @@ def _from_columns(columns: list[Any], source: str) -> Table:
         values = np.asarray(column)
         if values.dtype.kind == "c":
             raise InputError(f"{source}, column {j + 1} holds complex numbers; split it into two real columns")
-        if values.dtype.kind in _NUMERIC:
+        if values.dtype.kind == "m":
+            cells[:, j] = values / np.timedelta64(1, "D")
+        elif values.dtype.kind in _NUMERIC:
             cells[:, j] = values
         else:
             codes: dict[str, int] = {}

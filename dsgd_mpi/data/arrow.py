@@ -30,7 +30,10 @@ def read_parquet(path: Path) -> Table:
     spill, levels = tempfile.TemporaryFile(), {}  # noqa: SIM115 (it lives as long as the table)
     with reading(path), parquet.ParquetFile(path) as file:
         schema, values = file.schema_arrow, np.empty(file.metadata.num_rows)
-        names = [name for name in schema.names if not name.startswith("__index_level_")]  # pandas' unnamed index
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        names = [name for name in schema.names if name not in index]
+        if len(set(names)) < len(names):
+            raise InputError(f"{path} has two columns of the same name; rename one")
         for j, name in enumerate(names):
             if pa.types.is_nested(kind := schema.field(name).type):
                 raise InputError(f"{path}, column {name!r} holds {kind}; give each value a column of its own")
@@ -41,13 +44,19 @@ def read_parquet(path: Path) -> Table:
     shape = len(values), len(names)
     cells = OnDisk(lambda: np.memmap(spill, float, "r", shape=shape, order="F"), shape)
     weakref.finalize(cells, spill.close)
-    return Table.of(str(path), cells, names=names, levels=levels)
+    return Table.of(
+        str(path), cells, names=names, levels=levels, notes=["left out the index"] * (names != schema.names)
+    )
 
 
 def _decode(column: Any, out: Array) -> list[str] | None:
     """Write a column's numbers, or else the codes of its texts, which are returned."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_null(column.type):
         _copy(column.chunks, out)
+        return None
+    if pa.types.is_duration(column.type):
+        _copy(column.cast(pa.int64()).chunks, out)
+        out /= np.timedelta64(1, "D") / np.timedelta64(1, column.type.unit)
         return None
     coded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
     _copy([coded.indices], out)
@@ -57,7 +66,7 @@ def _decode(column: Any, out: Array) -> list[str] | None:
 
 def _copy(chunks: list[Any], out: Array) -> None:
     start = 0
-    for chunk in chunks:
+    for chunk in filter(len, chunks):
         stop = start + len(chunk)
         # `to_numpy` would import pandas, which takes longer than a small run.
         if chunk.null_count == 0:

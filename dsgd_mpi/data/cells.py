@@ -1,5 +1,6 @@
 """What the text in one cell means: nothing, a number, a date or a word."""
 
+import math
 import re
 import unicodedata
 from contextlib import suppress
@@ -8,6 +9,9 @@ from functools import lru_cache
 
 MISSING = ("", "NA", "N/A", "NaN", "NULL", "?", "#N/A", "<NA>", "NaT", "\\N")
 _MISSING_KEYS = {word.casefold() for word in MISSING}
+
+# As a category, None is a word like any other. True and False are the 1 and 0 that a data frame makes of them.
+NUMBER_WORDS = {"none": math.nan, "true": 1.0, "false": 0.0}
 
 DAY_FIRST, MONTH_FIRST = ("%d/%m/%Y", "%d/%m/%y"), ("%m/%d/%Y", "%m/%d/%y")
 DATE_FORMATS = (
@@ -31,6 +35,19 @@ _CURRENCY = re.compile(r" ?[$€£¥₹] ?")
 def key(text: str) -> str:
     """The form in which spellings that differ only in case, outer spaces or Unicode form are equal."""
     return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def name_key(name: str) -> str:
+    """The same for a column's name, where a leading # may be a comment's."""
+    return key(name).lstrip("# ")
+
+
+def is_value(text: str) -> bool:
+    """Whether a cell is a number, with either decimal mark, or a date."""
+    if text.isdecimal():
+        return True
+    cell = key(text)
+    return number(cell, ".") is not None or number(cell, ",") is not None or is_meant_as_date(cell)
 
 
 def is_missing(cell: str) -> bool:
@@ -69,7 +86,7 @@ def date(cell: str, date_format: str) -> float | None:
     if not (day := _DATE.match(cell)):
         return None
     with suppress(ValueError):
-        return _days(datetime.fromisoformat(cell.upper()))
+        return _days(datetime.fromisoformat(cell.upper().removesuffix(" UTC")))
     midnight = _parse(_slashed(day[0]), _slashed(date_format))
     if midnight is None or not (clock := cell[day.end() + 1 :]):
         return midnight

@@ -43,7 +43,7 @@ class Census:
     @classmethod
     def of(cls, table: Table, j: int, date_format: str | None) -> Self:
         census = cls(date_formats=(date_format,)) if date_format else cls()
-        column, levels = table.column(j), table.texts().get(j)
+        column, levels = table.column(j), table.levels_of(j)
         present = column[~np.isnan(column)]
         if levels is None:
             census.numbers = Tally(len(present), set(map(hash, np.unique(present)[:1000].tolist())))

@@ -17,7 +17,7 @@ _CHUNK_CELLS = 1 << 17  # a megabyte, which stays in cache through the passes ov
 class Columns:
     """Numbers and dates come first, in their order, and then each text column's categories.
 
-    An empty cell is a category of its own, "". An identifier is a column with no categories.
+    An empty cell is a category of its own, "".
     """
 
     count: int
@@ -38,12 +38,11 @@ class Columns:
         numeric, start_of = self.numeric, self.count - len(self.categories)
         values = {
             int(np.searchsorted(numeric, j)): numbers(table, j, self.dates.get(j))
-            for j in table.texts().keys() - self.categories.keys()
+            for j in (table.texts().keys() | self.dates.keys()) - self.categories.keys()
         }
         hot = []
         for j, names in self.categories.items():
-            if names:
-                hot.append(category_codes(table, j, {name: place for place, name in enumerate(names, start_of)}))
+            hot.append(category_codes(table, j, {name: place for place, name in enumerate(names, start_of)}))
             start_of += len(names)
 
         whole = self.sparse and (is_sparse(table.matrix) or bool(hot))
@@ -78,18 +77,21 @@ class Columns:
 
 def numbers(table: Table, j: int, date_format: str | None = None) -> Array:
     """A column as numbers, or as days if it has a `date_format`. A stray word is an error."""
-    column, levels = table.column(j), table.texts().get(j)
+    column, levels = table.column(j), table.levels_of(j)
+    if levels is None and date_format and not np.isnan(column).all():
+        raise InputError(f"{table.at(int(np.isnan(column).argmin()), j)} is a number, but the model expects a date")
     if levels is not None:
         values = np.full(len(levels) + 1, np.nan)
         for code, cell in enumerate(map(cells.key, levels)):
-            if not cells.is_missing(cell) and cell != "none":
+            if not cells.is_missing(cell):
                 value = cells.date(cell, date_format) if date_format else cells.number(cell, table.decimal)
+                value = cells.NUMBER_WORDS.get(cell, value)
                 if value is None and (column == code).any():
                     units = ", take out the units" if cells.has_unit(cell) else ""
                     raise InputError(
                         f"{table.at(int(np.argmax(column == code)), j)}: {levels[code].strip()!r} is not "
                         f"{'a date like the others' if date_format else 'a number'}. "
-                        f"Correct or empty that cell{units}, or name the column in --categorical or --ignore"
+                        f"Correct or empty that cell{units}, or train with the column in --categorical or --ignore"
                     )
                 values[code] = value
         column = values[np.nan_to_num(column, nan=-1).astype(int)]
@@ -99,7 +101,7 @@ def numbers(table: Table, j: int, date_format: str | None = None) -> Array:
 
 def spellings(table: Table, j: int) -> tuple[Array, list[str]]:
     """A column as text, whatever it was read as: each row's code, and each code's spelling."""
-    column, levels = table.column(j), table.texts().get(j)
+    column, levels = table.column(j), table.levels_of(j)
     if levels is None:
         values, codes = np.unique(column, return_inverse=True)
         return codes, [repr(value).removesuffix(".0") for value in values.tolist()]
@@ -112,6 +114,8 @@ def category(spelling: str) -> str:
     A closing full stop does not count: the census data's test file, for one, ends each label with one.
     """
     cell = cells.key(spelling).removesuffix(".")
+    if cell in ("true", "false"):
+        return f"{cells.NUMBER_WORDS[cell]:g}"
     if cell[-1:].isdigit() and (value := cells.number(cell, ".")) is not None:
         return repr(value).removesuffix(".0")
     return "" if cells.is_missing(cell) else cell

@@ -1,109 +1,139 @@
 """CSV and its relatives. pyarrow parses; a column that is not all numbers stays text for now."""
 
+import csv
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+import pyarrow.csv
 
 from ..arrays import Array
 from ..errors import InputError, counted
 from ..options import Options
 from .arrow import as_table
 from .cells import MISSING, key
-from .layout import Layout, find_layout, is_comment, records, tidied
+from .layout import COMMENT, Known, Layout, Record, find_layout, ragged, records
 from .table import Table
 from .text import read_text
 
 _BLOCK_BYTES_PER_COLUMN = 2500
-_TOTALS = ("total", "totals", "grand total", "sum")
+_TOTALS = {"total", "totals", "grand total", "sum"}
 
 
-def read_delimited(path: Path, text: str, options: Options) -> Table:
-    layout = find_layout(text, str(path), options)
-    data, separator = tidied(text, layout)
+def read_delimited(path: Path, text: str, options: Options, known: Known | None = None) -> Table:
+    leading = re.match(r"(?:\s*(#+ .*))*", text)
+    text, comments = COMMENT.subn("", text) if "#" in text else (text, 0)
+    layout = find_layout(text, (leading and leading[1]) or "", str(path), options, known)
 
-    def skip_or_refuse(row: Any) -> str:
-        return "skip" if not row.text.strip(f"{separator} \t") or is_comment(row.text) else "error"
+    def rows() -> Iterator[Record]:
+        """The data again, slowly, to find the line that a message should name."""
+        found = records(COMMENT.sub("", read_text(path)), layout.separator)
+        return (
+            row for row in found if row.line >= layout.first_line and (len(row.cells) == layout.width or any(row.cells))
+        )
 
+    try:
+        parsed = as_table(str(path), _parse(text, layout))
+    except pa.ArrowInvalid as error:
+        odd = next((row for row in rows() if len(row.cells) != layout.width), None)
+        raise (
+            ragged(str(path), odd, layout.width)
+            if odd
+            else InputError(f"cannot read {path}; is a quote left open? {str(error)[:200]}")
+        ) from None
+
+    kept = np.arange(len(parsed))
+    if known is None:  # rows for a model are all kept, so that its predictions line up with them
+        kept = kept[~np.isnan(parsed.matrix).all(axis=1)]
+
+    def line_of(row: int) -> str:
+        return next((f"line {record.line}" for record in islice(rows(), kept[row], None)), f"row {row + 1}")
+
+    if not len(kept):
+        raise InputError(f"{path} has a header but no rows; if that line is data, pass --header no")
+    cells = parsed.matrix if len(kept) == len(parsed) else parsed.matrix[kept]
+    notes = [] if layout.header else ["found no header, so the columns go by their numbers"]
+    notes += [f"skipped {counted(comments, 'comment line')}"] * (comments > 0)
+    table = Table.of(str(path), cells, levels=parsed.levels, decimal=layout.decimal, place=line_of, notes=notes)
+    if '"' in text:
+        _refuse_open_quotes(table, layout, text.count('"') % 2 == 1)
+    return _trimmed(table, layout.header, known)
+
+
+def _parse(text: str, layout: Layout) -> Any:
+    data, separator = "".join(text.split("\n", layout.first_line - 1)[layout.first_line - 1 :]), layout.separator
+    if separator == " " or ('"' in data and f'{separator} "' in data):  # forms that only Python's parser knows
+        rewritten, found = StringIO(), list(records(data, separator))
+        if found and found[-1].next_line <= data.rstrip().count("\n") + 1:
+            raise pa.ArrowInvalid("A cell is over 128 kB long.")
+        csv.writer(rewritten, delimiter="\t").writerows(record.cells for record in found)
+        data, separator = rewritten.getvalue(), "\t"
     raw = (data if data.endswith("\n") else data + "\n").encode()
     # Small enough to be converted from cache, and large enough that each column has a run of cells.
     block_size = min(1 << 30, max(1 << 21, _BLOCK_BYTES_PER_COLUMN * layout.width))
-    try:
-        parsed = csv.read_csv(
-            pa.py_buffer(raw),
-            csv.ReadOptions(
-                column_names=[str(j) for j in range(layout.width)],
-                block_size=block_size,
-                use_threads=len(raw) > block_size,
-            ),
-            csv.ParseOptions(delimiter=separator, newlines_in_values='"' in data, invalid_row_handler=skip_or_refuse),
-            csv.ConvertOptions(
-                null_values=MISSING,
-                strings_can_be_null=True,
-                true_values=[],
-                false_values=[],
-                decimal_point=layout.decimal,
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        raise InputError(_explained(error, path, text, layout)) from None
-    return _without_blanks(as_table(str(path), parsed), path, layout)
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(raw),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(j) for j in range(layout.width)], block_size=block_size, use_threads=len(raw) > block_size
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values='"' in data,
+            invalid_row_handler=lambda row: "error" if row.text.strip(f"{separator} \t") else "skip",
+        ),
+        pyarrow.csv.ConvertOptions(
+            null_values=MISSING, strings_can_be_null=True, true_values=[], false_values=[], decimal_point=layout.decimal
+        ),
+    )
 
 
-def _without_blanks(table: Table, path: Path, layout: Layout) -> Table:
-    """Leave out blank rows, a row of totals, the empty column that a trailing separator makes, and an unnamed index."""
-    cells, names, notes = table.matrix, layout.header, []
-    empty = np.isnan(cells)
-    if (blank := empty.all(axis=1)).any():
-        cells = cells[~blank]
-    if _ends_in_totals(cells, table.levels):
+def _refuse_open_quotes(table: Table, layout: Layout, has_odd_quote: bool) -> None:
+    """A stray quote makes one cell of all the lines up to the next, and the parser sees nothing wrong."""
+    for j, levels in table.levels.items():
+        for code, level in enumerate(levels):
+            if swallowed := [line for line in level.split("\n")[1:] if line]:
+                are_rows = [line.count(layout.separator) == layout.width - 1 for line in swallowed]
+                if all(are_rows) and (has_odd_quote or len(swallowed) > 2):
+                    cell = table.at(int(np.argmax(table.matrix[:, j] == code)), j)
+                    raise InputError(f"{cell}: a quote left open takes in {counted(len(swallowed), 'further line')}")
+
+
+def _trimmed(table: Table, names: list[str] | None, known: Known | None) -> Table:
+    """Without a row of totals, the empty columns that separators at the edges make, and an unnamed index."""
+    cells, notes = table.matrix, list(table.notes)
+    if _ends_in_totals(cells, table.levels, _TOTALS - known.categories if known else _TOTALS):
         cells = cells[:-1]
         notes.append("left out the last row, which holds totals")
-    columns = list(range(layout.width))
-    while len(columns) > 1 and empty[:, columns[-1]].all() and not (names and names[columns[-1]]):
-        columns.pop()
-    while len(columns) > 1 and empty[:, columns[0]].all() and not (names and names[columns[0]]):
-        columns.pop(0)
-    if names and len(columns) > 1 and re.fullmatch(r"|Unnamed: \d+", names[columns[0]]):
-        columns.pop(0)
+
+    def is_spare(j: int) -> bool:
+        needed = names[j] if names else known is not None and stop - start in known.widths
+        return stop - start > 1 and not needed and bool(np.isnan(cells[:, j]).all())
+
+    start, stop = 0, table.width
+    while is_spare(stop - 1):
+        stop -= 1
+    while names and is_spare(start):
+        start += 1
+    if names and stop - start > 1 and re.fullmatch(r"|#|Unnamed: \d+", names[start]):
+        start += 1
         notes.append("left out the unnamed index column")
-    kept = slice(columns[0], columns[-1] + 1)
-
-    def line_of(row: int) -> str:
-        return f"line {next(islice(_data_lines(read_text(path), layout), row, None))}"
-
-    return Table.of(
-        table.source,
-        cells[:, kept],
-        names=names and [name or str(j + 1) for j, name in enumerate(names[kept])],
-        levels={j - columns[0]: levels for j, levels in table.levels.items() if j in columns},
-        decimal=layout.decimal,
-        place=line_of,
+    return replace(
+        Table.of(table.source, cells[:, start:stop], decimal=table.decimal, place=table.place),
+        names=names and [name or str(j + 1) for j, name in enumerate(names[start:stop])],
+        levels={j - start: levels for j, levels in table.levels.items() if start <= j < stop},
         notes=notes,
     )
 
 
-def _ends_in_totals(cells: Array, levels: dict[int, list[str]]) -> bool:
+def _ends_in_totals(cells: Array, levels: dict[int, list[str]], words: set[str]) -> bool:
     """Whether the last row's first word is Total or the like, as no other row's is."""
     if len(cells) < 3 or not (texts := [j for j in levels if not np.isnan(cells[-1, j])]):
         return False
     column = cells[:, texts[0]]
-    return key(levels[texts[0]][int(column[-1])]).rstrip(":") in _TOTALS and column[-1] not in column[:-1]
-
-
-def _data_lines(text: str, layout: Layout) -> Iterator[int]:
-    for line, cells in records(text, layout.separator):
-        if line >= layout.first_line and len(cells) == layout.width and any(cell not in MISSING for cell in cells):
-            yield line
-
-
-def _explained(error: Exception, path: Path, text: str, layout: Layout) -> str:
-    for line, cells in records(text, layout.separator):
-        if line >= layout.first_line and len(cells) != layout.width and not is_comment(cells[0]):
-            return f"{path}, line {line} has {counted(len(cells), 'cell')}, but most have {layout.width}"
-    return f"cannot read {path}: {error}"
+    return key(levels[texts[0]][int(column[-1])]).rstrip(":") in words and column[-1] not in column[:-1]

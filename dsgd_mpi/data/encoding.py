@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from ..arrays import Array, Matrix
+from .cells import name_key
 from .columns import Columns
+from .layout import Known
 from .scaling import Scaling
 from .schema import Schema
 from .table import Table
@@ -22,6 +24,20 @@ class Encoding:
     @property
     def classes(self) -> list[Any] | None:
         return self.target.classes if self.target else None
+
+    @property
+    def known(self) -> Known:
+        schema = self.schema
+        widths = {schema.width, schema.width - (schema.target is not None), self.columns.count}
+        categories = frozenset().union(*self.columns.categories.values())
+        return Known(frozenset(map(name_key, schema.names or ())), frozenset(widths), categories, schema.decimal)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """In the order of a linear model's weights. A category is written column=category."""
+        names = [self.schema.name(j) for j in self.schema.features]
+        categories = [f"{names[j]}={each}" for j, values in self.columns.categories.items() for each in values]
+        return [names[j] for j in self.columns.numeric] + categories
 
     def features(self, table: Table) -> Iterator[tuple[int, Matrix]]:
         """The features that `schema` matched, as the model takes them, in chunks with their first rows."""

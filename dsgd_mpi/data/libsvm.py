@@ -18,13 +18,12 @@ from .table import Table
 
 MOST_FEATURES = 200_000_000
 
-_PAIR = r"\d+:[^\s:]+"
-_LINE = re.compile(rf"^[ \t]*([^\s:,;#]+[ \t]+)?(qid:\d+[ \t]+)?{_PAIR}([ \t]+{_PAIR})*[ \t]*(#.*)?$", re.MULTILINE)
+_NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
+_LINE_START = re.compile(rf"[ \t]*({_NUMBER}[ \t]+)?(qid:\d+[ \t]+)?\d+:{_NUMBER}([ \t]+\d+:|[ \t]*(#|$))")
 
 
 def is_libsvm(text: str) -> bool:
-    lines = [line for line in text[:100_000].split("\n")[:20] if line.strip() and not line.startswith("#")]
-    return any(_LINE.match(line.rpartition(" ")[0] if len(line) > 50_000 else line) for line in lines[:5])
+    return any(map(_LINE_START.match, text[:1_000_000].split("\n", 200)[:200]))
 
 
 def read_libsvm(path: Path, text: str) -> tuple[Table, Table | None]:

@@ -2,13 +2,13 @@
 
 import hashlib
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ..arrays import Array, require_memory
-from ..errors import InputError
+from ..errors import InputError, listing
 from ..models.catalogue import Task
 from ..network.base import Network
 from ..options import Options
@@ -27,6 +27,8 @@ from .weights import row_weights, weigh
 
 # Each use of the seed draws from a stream of its own.
 _SPLIT_STREAM, _PARTITION_STREAM = 1, 2
+
+_BYTES_A_FEATURE = 130  # measured: its moments and scaling, and their temporaries
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def load(given: Given, options: Options, task: Task | None, workers: int, networ
         target = survey.standardized(target, parts, options.intercept)
         parts.map(lambda part: _label(part, target))
 
-    columns = survey.learn_columns(parts, set(np.flatnonzero(np.isin(schema.features, categorical)).tolist()), options)
+    schema, columns = _columns(parts, schema, categorical, options)
     is_shared = options.partition == "shared" and not parts.per_worker
     _require_room(parts, columns, options, is_shared, workers)
     moments = survey.learn_moments(parts, columns)
@@ -151,6 +153,20 @@ def _split(parts: Parts[Part], target: Target | None, options: Options) -> None:
     parts.map(split)
 
 
+def _columns(parts: Parts[Part], schema: Schema, categorical: list[int], options: Options) -> tuple[Schema, Columns]:
+    """How to encode the features, once those that only identify a row are left out."""
+    features = schema.features
+    kinds = survey.learn_kinds(parts, set(np.flatnonzero(np.isin(features, categorical)).tolist()), options.date_format)
+    if identifiers := [j for j in kinds if kinds[j] == "identifier"]:
+        kept, left_out = np.delete(np.arange(len(features)), identifiers), features[identifiers].tolist()
+        note = f"left out, as nearly every row differs: {listing(map(schema.name, left_out))}"
+        schema = parts.survey(lambda part: schema.ignoring(left_out, part.features.source))[0]
+        kinds = {new: kinds[old] for new, old in enumerate(kept.tolist()) if old in kinds}
+        for part in parts.own:
+            part.features = replace(part.features.select(kept), notes=[*part.features.notes, note])
+    return schema, survey.learn_columns(parts, kinds)
+
+
 def _shards(part: Part, per_worker: bool, target: Target | None, options: Options, workers: int) -> list[Array]:
     if per_worker:
         if options.partition != "shared":
@@ -167,7 +183,7 @@ def _validation_parts(
     encoding: Encoding, options: Options, workers: int, network: Network
 ) -> tuple[Parts[Part], Parts[Source]]:
     given = Given.of(options.validation)
-    sources = Parts.read(given.data, given.y, options, workers, network, "validation ")
+    sources = Parts.read(given.data, given.y, options, workers, network, encoding.known)
 
     def prepared(source: Source) -> Part:
         part = _part(source, encoding.schema, given, encoding.target is not None)
@@ -183,11 +199,12 @@ def _require_room(parts: Parts[Part], columns: Columns, options: Options, is_sha
     network = parts.network
     rows = sum(parts.survey(lambda part: len(part.features)))
     share = 1 if is_shared else len(network.share(workers)) / workers
-    size = 0 if columns.sparse else rows * share * columns.width * np.dtype(options.dtype).itemsize
+    row_bytes = 0 if columns.sparse else columns.width * np.dtype(options.dtype).itemsize
+    size = rows * share * row_bytes + _BYTES_A_FEATURE * columns.width
     on_this_host = sum(
         size for host, size in network.exchange((socket.gethostname(), size)) if host == socket.gethostname()
     )
-    remedy = "--partition iid on more hosts, or --dtype float32"
+    remedy = "fewer features" if columns.sparse else "--partition iid on more hosts, or --dtype float32"
     network.on_each(lambda: require_memory(on_this_host, f"{rows:,} rows of {columns.width:,} features", remedy))
 
 

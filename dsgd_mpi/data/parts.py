@@ -3,11 +3,15 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from ..arrays import Array
+from ..errors import InputError, counted
 from ..network.base import Network
 from ..options import Options
+from .layout import Known
 from .read import Source, is_name, read
 from .table import Table
 
@@ -55,8 +59,11 @@ class Parts(Generic[T]):
 
     @classmethod
     def read(
-        cls, data: Any, y: Any, options: Options, workers: int, network: Network, role: str = ""
+        cls, data: Any, y: Any, options: Options, workers: int, network: Network, known: Known | None = None
     ) -> "Parts[Source]":
+        """With `known`, these are validation rows."""
+        role = "validation " if known else ""
+
         def digest() -> str | None:
             return None if data is None and not network.coordinates else read(data, y, options, role).digest()
 
@@ -67,9 +74,20 @@ class Parts(Generic[T]):
             _require_the_same(names, role, network)
             data = names[0]
         if is_per_worker(data):
+            if options.workers is None and not known:
+                network.on_each(lambda: _refuse_spare_files(data, workers))
             own = Parts(list(network.share(workers)), True, network)
-            return own.map(lambda worker: read(file_of(worker, data), y, options))
-        return Parts([data] * network.coordinates, False, network).map(lambda data: read(data, y, options, role))
+            return own.map(lambda worker: read(file_of(worker, data), y, options, role, known))
+        return Parts([data] * network.coordinates, False, network).map(lambda data: read(data, y, options, role, known))
+
+
+def _refuse_spare_files(pattern: str, workers: int) -> None:
+    files = next(worker for worker in count(workers) if not Path(file_of(worker, pattern)).expanduser().exists())
+    if files > workers:
+        raise InputError(
+            f"{file_of(workers, pattern)} exists, but this run has {counted(workers, 'worker')}. "
+            f"Pass --workers {files} to use every file, or --workers {workers} to leave the rest out"
+        )
 
 
 def _require_the_same(marks: list[str | None], role: str, network: Network) -> None:

@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..options import Options
 from .arrays import from_python, read_npy, read_npz
 from .examples import read_example
+from .layout import Known
 from .table import Table
 from .text import read_text
 
@@ -36,7 +37,7 @@ def is_name(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def read(data: Any, y: Any, options: Options, role: str = "") -> Source:
+def read(data: Any, y: Any, options: Options, role: str = "", known: Known | None = None) -> Source:
     if not is_name(data):
         source = Source(from_python(data, f"{role}X"), None if y is None else from_python(y, f"{role}y"))
     elif y is not None:
@@ -45,7 +46,7 @@ def read(data: Any, y: Any, options: Options, role: str = "") -> Source:
         source = Source(read_example(data.removeprefix("example:")))
     else:
         path = Path(data).expanduser()
-        source = Source(*_read_file(path, options), path)
+        source = Source(*_read_file(path, options, known), path)
 
     table, target = source.table, source.target
     if not len(table) or not table.width:
@@ -58,7 +59,7 @@ def read(data: Any, y: Any, options: Options, role: str = "") -> Source:
     return source
 
 
-def _read_file(path: Path, options: Options) -> tuple[Table, Table | None]:
+def _read_file(path: Path, options: Options, known: Known | None) -> tuple[Table, Table | None]:
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(f"cannot read {suffix} files; save {path} as CSV, Parquet, LIBSVM, .npy or .npz")
@@ -75,4 +76,4 @@ def _read_file(path: Path, options: Options) -> tuple[Table, Table | None]:
     from .libsvm import is_libsvm, read_libsvm
 
     text = read_text(path)
-    return read_libsvm(path, text) if is_libsvm(text) else (read_delimited(path, text, options), None)
+    return read_libsvm(path, text) if is_libsvm(text) else (read_delimited(path, text, options, known), None)

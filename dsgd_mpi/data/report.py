@@ -41,15 +41,10 @@ def describe(
     table = parts.own[0].features
     gaps = moments.rows - moments.present[: len(columns.numeric)]
     treated = {
-        "encoded as categories": [
-            f"{table.name(j)} ({len(names)})" for j, names in columns.categories.items() if names
-        ],
+        "encoded as categories": [f"{table.name(j)} ({len(names)})" for j, names in columns.categories.items()],
         "read as dates": [table.name(j) for j in columns.dates],
         f"filled {counted(gaps.sum(), 'empty training cell')} with the mean": [
             table.name(j) for j in columns.numeric[gaps > 0]
-        ],
-        "left out, as nearly every row differs": [
-            table.name(j) for j, names in columns.categories.items() if not names
         ],
     }
     numbered = "" if table.names else "column "

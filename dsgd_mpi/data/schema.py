@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import is_sparse
+from ..arrays import Array, is_sparse
 from ..errors import InputError, counted, listing
 from ..options import Options
-from .cells import key
+from .cells import name_key
 from .read import Source
 from .table import Table
 
@@ -22,24 +22,32 @@ class Schema:
     target: int | None
     ignored: list[int]
     first_index: int | None
+    decimal: str
 
     @classmethod
     def of(cls, source: Source, options: Options, needs_target: bool) -> Self:
         table, target = source.table, None
         if source.target is not None and options.target is not None:
             raise InputError(f"the target of {table.source} is given apart from its columns; leave --target out")
-        ignored = sorted(set(find_all(table, options.ignore)))
+        ignored = find_all(table, options.ignore)
         if options.target is not None:
             target = table.find(options.target)
         elif source.target is None and needs_target:
             target = next((j for j in reversed(range(table.width)) if j not in ignored), 0)
-        schema = cls(table.width, table.names and list(table.names), target, ignored, table.first_index)  # type: ignore[arg-type]
+        names = list(table.names) if table.names else None
+        return cls(table.width, names, target, [], table.first_index, table.decimal).ignoring(ignored, table.source)
+
+    def ignoring(self, columns: list[int], source: str) -> Self:
+        schema = replace(self, ignored=sorted({*self.ignored, *columns}))
         if not len(schema.features):
-            raise InputError(f"{table.source} has no columns to learn from, beside the target and those ignored")
+            raise InputError(f"{source} has no columns to learn from, beside the target and those left out")
         return schema
 
+    def name(self, j: int) -> str:
+        return self.names[j] if self.names else str(j + (1 if self.first_index is None else self.first_index))
+
     @property
-    def features(self) -> np.ndarray:
+    def features(self) -> Array:
         return np.delete(np.arange(self.width), self.ignored + ([] if self.target is None else [self.target]))
 
     def match(self, source: Source) -> tuple[Table, Table | None]:
@@ -47,8 +55,12 @@ class Schema:
         table, features, target = source.table, self.features, self.target
         if table.first_index is not None and self.target is None:
             table = self._renumbered(table)
-        if self.names and table.names and list(table.names) != self.names:
-            features, target = self._by_name(table, self.names)
+        positions = (
+            [str(j) for j in range(self.width)] if table.names else []
+        )  # what pandas calls the columns of an array
+        names = self.names or (positions if table.names and set(table.names) == set(positions) else None)
+        if names and table.names and list(table.names) != names:
+            features, target = self._by_name(table, names)
         elif table.width == len(features) != self.width:
             features, target = np.arange(table.width), None
         elif target is not None and table.width == self.width - 1:
@@ -57,20 +69,22 @@ class Schema:
             raise InputError(
                 f"{table.source} has {counted(table.width, 'column')}, but the model has "
                 f"{counted(len(features), 'feature')} from a table of {counted(self.width, 'column')}"
+                + ("; pass a single row as a table of one row" if table.width == 1 else "")
             )
         return table.select(features), source.target or (None if target is None else table.select([target]))
 
-    def _by_name(self, table: Table, names: list[str]) -> tuple[np.ndarray, int | None]:
-        present = {key(name) for name in table.names or ()}
-        if absent := [repr(names[j]) for j in self.features if key(names[j]) not in present]:
+    def _by_name(self, table: Table, names: list[str]) -> tuple[Array, int | None]:
+        places: dict[str, list[int]] = {}
+        for j, name in enumerate(table.names or ()):
+            places.setdefault(name_key(name), []).append(j)
+        if absent := [repr(names[j]) for j in self.features if name_key(names[j]) not in places]:
             raise InputError(f"{table.source} lacks the columns {listing(absent)}, which the model was trained on")
-        exact = {name: j for j, name in enumerate(table.names or ())}
-        unique = len(exact) == table.width
 
         def find(j: int) -> int:
-            return exact[names[j]] if unique and names[j] in exact else table.find(names[j])
+            first, *others = places[name_key(names[j])]
+            return table.find(names[j]) if others else first
 
-        has_target = self.target is not None and key(names[self.target]) in present
+        has_target = self.target is not None and name_key(names[self.target]) in places
         return np.array([find(j) for j in self.features]), find(self.target or 0) if has_target else None
 
     def _renumbered(self, table: Table) -> Table:
@@ -79,7 +93,7 @@ class Schema:
 
         assert is_sparse(table.matrix)
         entries = table.matrix.tocoo()
-        column = entries.col + (table.first_index or 0) - (1 if self.first_index is None else self.first_index)
+        column = entries.col + (0 if self.first_index is None else (table.first_index or 0) - self.first_index)
         known = (column >= 0) & (column < self.width)
         matrix = sparse.csr_array((entries.data[known], (entries.row[known], column[known])), (len(table), self.width))
         return Table.of(table.source, matrix, place=table.place)

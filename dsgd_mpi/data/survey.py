@@ -9,7 +9,6 @@ import numpy as np
 from ..arrays import is_sparse
 from ..errors import InputError
 from ..models.catalogue import Task
-from ..options import Options
 from .census import Census
 from .columns import Columns, category, spellings
 from .parts import Part, Parts
@@ -45,28 +44,31 @@ def standardized(target: Target, parts: Parts[Part], intercept: bool) -> Target:
     )
 
 
-def learn_columns(parts: Parts[Part], categorical: set[int], options: Options) -> Columns:
-    count, cells_stored, cells = _sizes(parts)
+def learn_kinds(parts: Parts[Part], categorical: set[int], date_format: str | None) -> dict[int, str]:
+    """For each feature that is not plain numbers: `category`, `identifier`, `number`, or its dates' format."""
     doubtful = sorted(set().union(*parts.survey(lambda part: set(part.features.texts()))) - categorical)
-    censuses = parts.survey(lambda part: [Census.of(part.features, j, options.date_format) for j in doubtful])
+    censuses = parts.survey(lambda part: [Census.of(part.features, j, date_format) for j in doubtful])
     census = {j: reduce(operator.add, of_files) for j, *of_files in zip(doubtful, *censuses, strict=True)}
-    kind = {j: each.kind for j, each in census.items()} | dict.fromkeys(categorical, "category")
 
-    def date_formats(part: Part) -> dict[int, str]:
+    def kinds(part: Part) -> dict[int, str]:
         table = part.features
-        return {j: census[j].date_format(f"{table.source}, {table.label(j)}") for j in kind if kind[j] == "date"}
+        return {
+            j: each.date_format(f"{table.source}, {table.label(j)}") if each.kind == "date" else each.kind
+            for j, each in census.items()
+        }
 
+    return parts.survey(kinds)[0] | dict.fromkeys(categorical, "category")
+
+
+def learn_columns(parts: Parts[Part], kinds: dict[int, str]) -> Columns:
     def seen(part: Part) -> dict[int, set[str]]:
-        found = {j: spellings(part.features, j) for j in kind if kind[j] == "category"}
-        return {j: {category(names[c]) for c in np.unique(codes[part.training])} for j, (codes, names) in found.items()}
+        found = ((j, *spellings(part.features, j)) for j in sorted(kinds) if kinds[j] == "category")
+        return {j: {category(names[code]) for code in np.unique(codes[part.training])} for j, codes, names in found}
 
-    seen_in_files = parts.survey(seen)
-    categories = {
-        j: sorted(set().union(*(each.get(j, ()) for each in seen_in_files)))
-        for j in sorted(kind)
-        if kind[j] in ("category", "identifier")
-    }
-    columns = Columns(count, parts.survey(date_formats)[0], categories)
+    count, cells_stored, cells = _sizes(parts)
+    in_files = parts.survey(seen)
+    categories = {j: sorted(set().union(*(each[j] for each in in_files))) for j in in_files[0]}
+    columns = Columns(count, {j: kind for j, kind in kinds.items() if kind not in ("category", "number")}, categories)
     if cells_stored < cells:
         return replace(columns, sparse=cells_stored < _STAYS_SPARSE * cells)
     return replace(columns, sparse=count < _BECOMES_SPARSE * columns.width)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array, Matrix, is_sparse
 from ..errors import InputError, listing, unknown
-from .cells import key
+from .cells import name_key
 
 
 class Cells(Protocol):
@@ -100,8 +100,13 @@ class Table:
             start += chunk.shape[0]
 
     def column(self, j: int) -> Array:
-        chunks = self.select([j]).chunks(max(1, (1 << 21) // self.cells.shape[1]))
+        rows = len(self) if self.matrix is not None else max(1, (1 << 21) // self.cells.shape[1])
+        chunks = self.select([j]).chunks(rows)
         return np.concatenate([(part.toarray() if is_sparse(part) else part)[:, 0] for _, part in chunks], dtype=float)
+
+    def levels_of(self, j: int) -> list[str] | None:
+        """None for a column of numbers."""
+        return self.levels.get(self.picked[j])
 
     def texts(self) -> dict[int, list[str]]:
         """The levels of each text column."""
@@ -121,7 +126,7 @@ class Table:
         """A column, by name or else by its number from 1."""
         names = [self.name(j) for j in range(self.width)] if self.names else []
         matches = [j for j, name in enumerate(names) if name == wanted]
-        matches = matches or [j for j, name in enumerate(names) if key(name) == key(wanted)]
+        matches = matches or [j for j, name in enumerate(names) if name_key(name) == name_key(wanted)]
         if len(matches) > 1:
             numbers = listing(j + 1 for j in matches)
             raise InputError(f"{self.source} has several columns named {wanted!r}; give a number: {numbers}")

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from ..errors import InputError
 
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever a library says about a missing or damaged file into an `InputError`."""
     if not path.is_file():
-        raise InputError(f"{path} is a folder; name a file in it" if path.is_dir() else f"there is no file {path}")
+        raise InputError(f"{path} is a folder or a pipe, not a file" if path.exists() else f"there is no file {path}")
     try:
         yield
     except InputError:
@@ -24,7 +26,7 @@ def read_text(path: Path) -> str:
     """A UTF-8 file's text, with plain line ends."""
     import pyarrow as pa
 
-    with reading(path), pa.input_stream(path) as stream:  # unpacks .gz, .bz2, .zst and .lz4
+    with reading(path), pa.input_stream(path, _COMPRESSIONS.get(path.suffix.lower())) as stream:
         raw = stream.read()
     try:
         text = str(raw, "utf-8-sig")

@@ -22,6 +22,7 @@ from ..models.rows import Rows
 from ..models.vectors import add_scaled
 from .protocol import Method, Setting
 from .sampling import prefetch_after
+from .svrg import Svrg
 
 _V, _SNAPSHOT, _GRADIENT = range(3)
 _SHRINK, _ALONG_GRADIENT = range(2)
@@ -138,5 +139,4 @@ class LazySgd(Method):
 
 
 class LazySvrg(LazySgd):
-    variance_reduced = True
-    gradients_per_sample = 2
+    variance_reduced, gradients_per_sample = Svrg.variance_reduced, Svrg.gradients_per_sample

@@ -43,7 +43,9 @@ def task_of(model: Any, options: Options) -> Task | None:
         if options.task and TASKS[model] not in ("auto", options.task):
             raise InputError(f"--model {model} cannot learn --task {options.task}; leave one of them out")
         return cast(Task | None, options.task or TASKS[model])
-    return "as given" if getattr(model, "needs_target", True) else None
+    if not getattr(model, "needs_target", True):
+        return None
+    return "classes" if options.task == "classes" else "as given"
 
 
 def build(model: Any, options: Options, features: int, classes: int) -> tuple[str, Architecture]:

@@ -4,6 +4,7 @@ import importlib
 import runpy
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -41,10 +42,8 @@ def _import(where: str) -> dict[str, Any]:
     # As under `python script.py`; an installed command does not have the current folder on its path.
     if (folder := str(Path(where).resolve().parent if is_file else Path.cwd())) not in sys.path:
         sys.path.append(folder)
-    if is_file:
-        return runpy.run_path(where)
     try:
-        return vars(importlib.import_module(where or "?"))
+        return runpy.run_path(where) if is_file else vars(importlib.import_module(where or "?"))
     except ModuleNotFoundError as error:
         raise InputError(f"--model: cannot import {where!r} from {folder}: {error}") from error
 
@@ -88,31 +87,38 @@ class Custom:
             raise InputError("to predict, give your model a method predict(parameters, X)")
         return np.asarray(self.model.predict(x, dense(features, center)))
 
-    def check_gradient(self, x: Array, features: Array, targets: Array) -> None:
-        """Compare the gradient with differences of the loss, near x and along a few directions."""
+    def check(self, x: Array, features: Array, targets: Array) -> None:
+        """Catch the usual mistakes before they become a wrong result."""
+
+        def on_rows(function: Any, point: Array, repeats: int = 1) -> Array:
+            return np.asarray(
+                function(point.copy(), features.astype(float).repeat(repeats, 0), targets.repeat(repeats))
+            )
+
+        loss, gradient = partial(on_rows, self.model.loss), partial(on_rows, self.model.gradient)
+        if (shape := gradient(x).shape) != x.shape:
+            raise InputError(f"the model's gradient has the shape {shape}, but its parameters {x.shape}")
+        if loss(x).shape:
+            raise InputError("the model's loss must return one number, the mean over the rows")
+        if not getattr(self.model, "check_gradient", True):
+            return
+        if loss(x) != 0 and np.isclose(loss(x, 2), 2 * loss(x), rtol=1e-4, atol=0):
+            raise InputError("the model's loss is a sum over the rows; it and the gradient must be means")
         random = np.random.default_rng(0)
-        features, slopes = features.astype(float), []
         for _ in range(3):
-            # Not at x itself, where zeros hide mistakes and kinks lie.
-            point, direction = x + 0.01 * random.standard_normal(self.size), random.standard_normal(self.size)
-            direction /= np.linalg.norm(direction)
-            gradient = np.asarray(self.model.gradient(point.copy(), features.copy(), targets.copy()))
-            if gradient.shape != x.shape:
-                raise InputError(f"the model's gradient has the shape {gradient.shape}, but its parameters {x.shape}")
-            for h in (1e-5, 1e-7, 1e-3):  # a kink needs a small one, and single precision a large one
-                ahead, behind = (
-                    self.model.loss(point + s * direction, features.copy(), targets.copy()) for s in (h, -h)
-                )
-                if np.ndim(ahead):
-                    raise InputError("the model's loss must return one number, the mean over the rows")
-                slopes.append(((ahead - behind) / (2 * h), gradient @ direction))
-                if abs(slopes[-1][0] - slopes[-1][1]) <= 5e-3 * np.linalg.norm(gradient) / self.size**0.5 + 1e-9:
-                    slopes.clear()
-                    break
-            if slopes:
+            # Near x but not at it, where zeros hide mistakes and kinks lie; in proportion, to keep signs.
+            scale = np.where(x == 0, 1, np.minimum(1, abs(x)))
+            point, direction = (
+                x + 0.01 * scale * random.standard_normal(self.size),
+                scale * random.standard_normal(self.size),
+            )
+            claimed, tolerance = gradient(point) @ direction, 5e-3 * np.linalg.norm(gradient(point) * scale) + 1e-9
+            # A kink needs a small difference, and single precision a large one.
+            found = [(loss(point + h * direction) - loss(point - h * direction)) / (2 * h) for h in (1e-5, 1e-7, 1e-3)]
+            if all(abs(slope - claimed) > tolerance for slope in found):
                 raise InputError(
-                    f"the model's gradient does not match its loss: along a random direction the loss has the slope "
-                    f"{slopes[0][0]:.6g}, but the gradient gives {slopes[0][1]:.6g}. Both must be means over the rows. "
+                    "the model's gradient does not match its loss: along a random direction the loss has the slope "
+                    f"{found[0]:.6g}, but the gradient gives {claimed:.6g}. Both must be means over the rows. "
                     "If that is intended, set check_gradient = False on the model"
                 )
 

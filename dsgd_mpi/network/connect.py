@@ -8,6 +8,7 @@ from typing import Any
 from ..errors import InputError
 from .base import Network
 from .launcher import launched_as, started_by_open_mpi
+from .uncaught import abort_on_uncaught_exceptions
 
 _MATCHING_LAUNCHER = (
     "Use the launcher that belongs to that library (--ranks N finds it; with srun, pass --mpi=pmi2 for "
@@ -23,6 +24,7 @@ def connect(comm: Any = None) -> Network:
         return Network()
     from .mpi import MpiNetwork
 
+    abort_on_uncaught_exceptions()
     return MpiNetwork(comm)
 
 
@@ -64,8 +66,4 @@ def _world() -> Any:
             f"the launcher started {expected} processes, but to {library}, which mpi4py loaded, each is "
             f"rank 0 of 1 and would train alone. {_MATCHING_LAUNCHER}"
         )
-    if mpi.COMM_WORLD.size > 1:
-        from .failure import abort_on_uncaught_exceptions
-
-        abort_on_uncaught_exceptions()
     return mpi.COMM_WORLD

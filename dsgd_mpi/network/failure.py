@@ -6,7 +6,7 @@ import time
 import traceback
 from typing import NoReturn
 
-from mpi4py import MPI, run
+from mpi4py import MPI
 
 from ..errors import InputError
 
@@ -35,14 +35,3 @@ def end_job(comm: MPI.Intracomm, tag: int, error: BaseException) -> NoReturn:
     time.sleep(0.1)  # a launcher drops the output that it has not forwarded when the abort comes
     MPI.COMM_WORLD.Abort(status)
     os._exit(status)  # MPICH's Abort can return
-
-
-def abort_on_uncaught_exceptions() -> None:
-    """Make a script that raises on one rank, between runs, end the job rather than hang it."""
-    previous = sys.excepthook
-
-    def hook(kind: type[BaseException], error: BaseException, trace: object) -> None:
-        previous(kind, error, error.__traceback__)
-        run.set_abort_status(error)
-
-    sys.excepthook = hook

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import networkx as nx
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from ..errors import InputError, counted
@@ -15,7 +14,7 @@ _ROUND = ("ring", "complete", "exponential", "small-world")
 
 def draw(topology: Topology, path: Path) -> None:
     """Thicker edges carry more weight."""
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+    if path.suffix[1:].lower() not in ("png", "svg", "pdf", "jpg"):
         raise InputError(f"cannot draw to {path}; end the name in .png, .svg or .pdf")
     graph, workers = topology.graph, topology.workers
     weights = [weight for *_, weight in graph.edges(data="weight")]

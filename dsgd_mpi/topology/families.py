@@ -104,7 +104,7 @@ def generate(spec: str, n: int | None, seed: int) -> tuple[str, Any]:
     """The full name and the connected graph for a description such as `regular:3`."""
     name, _, text = spec.strip().lower().partition(":")
     if name not in FAMILIES:
-        raise unknown("topology", name, FAMILIES)
+        raise unknown("topology", name, [*FAMILIES, "or a file that ends in .edgelist, .graphml or .csv"])
     family = FAMILIES[name]
     if n is None and not (family.parameters == "RxC" and text):
         raise InputError(f"a {name} of how many workers? Pass --workers")

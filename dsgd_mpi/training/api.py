@@ -1,17 +1,14 @@
 """`train`, as Python callers see it."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
-from ..arrays import Array
 from ..data.load import Given
 from ..errors import DivergenceError, StopWarning
 from ..network.connect import connect
 from ..options import Options
+from .progress import Callback
 from .result import Result
-
-Callback = Callable[[dict[str, Any], Array], object]
 
 
 def train(
@@ -56,10 +53,10 @@ def train(
 def run(given: Given, options: dict[str, Any], callback: Callback | None = None, comm: Any = None) -> Result:
     """Like `train`, but every ending is simply a result."""
     network = connect(comm)
-    if network.size == 1 and (Options.of(**options).ranks or 1) > 1:
+    if network.size == 1 and ((parsed := Options.of(**options)).ranks or 1) > 1:
         from .job import run_as_job
 
-        return run_as_job(given, Options.of(**options), callback)
+        return run_as_job(given, parsed, callback)
     from .session import run_here
 
     return run_here(given, options, callback, network)

@@ -16,11 +16,12 @@ from .problem import Problem
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A point on one set of rows. `objective` and `gradient_sq` include the penalty; the others do not."""
+    """A point on one set of rows. `objective` and `gradient` include the penalty; the others do not."""
 
     loss: float
     loss_gradient: Array
     objective: float
+    gradient: Array
     gradient_sq: float
 
 
@@ -77,7 +78,7 @@ class Checker:
         mean, penalty = sums.sum(axis=0) / rows.total, self.problem.penalty
         loss, gradient = float(mean[-1]), mean[:-1].copy()
         add_penalty_gradient(penalty, x, gradient)
-        return Evaluation(loss, mean[:-1], loss + penalty.value(x), float(gradient @ gradient))
+        return Evaluation(loss, mean[:-1], loss + penalty.value(x), gradient, float(gradient @ gradient))
 
 
 def _is_shared_out(rows: Rows) -> bool:

@@ -2,14 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numba
 import numpy as np
 
-from ..arrays import Array
 from ..compiled import first_use
 from ..errors import counted
 from ..methods import Sampler, Setting, make_method
@@ -18,11 +16,8 @@ from ..network.base import Network
 from .check import Check, Checker
 from .pacing import Pacer
 from .problem import Problem
-from .progress import Progress
+from .progress import Callback, Progress
 from .stopping import Ending, Rules, judges_training
-
-Observer = Callable[[dict[str, Any], Array], object]
-"""Takes a check's history row and the average, and returns true to end the run."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Outcome:
 
 
 class Loop:
-    def __init__(self, problem: Problem, network: Network, progress: Progress, observe: Observer) -> None:
+    def __init__(self, problem: Problem, network: Network, progress: Progress, observe: Callback) -> None:
         self.problem, self.network, self.progress, self.observe = problem, network, progress, observe
         data, start, workers = problem.data, problem.start, problem.topology.workers
         setting = Setting(
@@ -57,14 +52,14 @@ class Loop:
         self.checker = Checker(problem, network)
         self.pacer = Pacer(network, math.ceil(workers / network.size) * problem.batch_size, self._is_late)
         self.step = self.checks = self.checked_rows = 0
-        self.step_size = problem.first_step_size
-        self._next_judged = 0
+        self.step_size = problem.options.step_size or problem.safe_step_size
+        self._judged_at, self._period = -math.inf, float(problem.pass_length)
 
     def run(self) -> Outcome:
         self._compile()
         self._began = time.perf_counter()
         check, is_judged = self._check()
-        rules: Rules = self.network.on_each(lambda: self._rules(check))
+        rules = self.network.on_each(lambda: self._rules(check))
         while not (ending := self._decide(rules, check, is_judged)):
             self._epoch()
             check, is_judged = self._check()
@@ -97,15 +92,15 @@ class Loop:
             block_sums(model, problem.start, problem.data.training.blocks[:0])
         self.network.exchange(None)
 
-    def _rules(self, first: Check) -> Any:
+    def _rules(self, first: Check) -> Rules | None:
         return Rules(self.problem, first, not self.method.variance_reduced) if self.network.coordinates else None
 
     def _check(self) -> tuple[Check, bool]:
         problem, data = self.problem, self.problem.data
-        # The step size is judged by the pass, however short the epochs: one step says too little.
-        is_judged = judges_training(problem) and self.step >= self._next_judged
+        # The step size is judged by the period, however short the epochs: one step says too little.
+        is_judged = judges_training(problem) and self.step >= self._judged_at + self._period
         if is_judged:
-            self._next_judged = self.step + problem.pass_length
+            self._judged_at = self.step
         with_training = is_judged or problem.check == "training" or self.method.variance_reduced
         check = self.checker.check(self.step, self.method.parameters, with_training)
 
@@ -118,10 +113,10 @@ class Loop:
         self.checks += 1
         return check, is_judged
 
-    def _decide(self, rules: Rules, check: Check, is_judged: bool) -> Ending | None:
+    def _decide(self, rules: Rules | None, check: Check, is_judged: bool) -> Ending | None:
         """The coordinator decides and broadcasts; then all ranks end, or get ready for the next epoch."""
-        ending, verdict = None, np.zeros(3)
-        if self.network.coordinates:
+        ending, verdict = None, np.zeros(4)
+        if rules:
             wants_out = self.observe(self._history_row(check), check.average)
             ending = rules.decide(check, is_judged, self._spent())
             if wants_out and not ending:
@@ -131,13 +126,13 @@ class Loop:
                     check,
                     None if check.is_finite else rules.fallback,
                 )
-            verdict[:] = ending is not None, rules.goes_back, rules.schedule.step_size
+            verdict[:] = ending is not None, rules.goes_back, rules.schedule.step_size, rules.schedule.period
         self.network.broadcast(verdict)
-        ends, goes_back, step_size = verdict.tolist()
+        ends, goes_back, step_size, self._period = verdict.tolist()
         if ends:
             return self.network.announce(ending)
         if goes_back:
-            check = rules.schedule.best if self.network.coordinates else check
+            check = rules.schedule.best if rules else check
             self.network.broadcast(check.average)
             self.method.restart(check.average)
         self.step_size = step_size

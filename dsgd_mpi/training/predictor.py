@@ -1,11 +1,13 @@
 """A trained model on new rows, in the target's own labels and units."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Matrix
+from ..data.columns import category_codes
 from ..data.encoding import Encoding
 from ..data.read import read
 from ..data.table import Table
@@ -29,9 +31,18 @@ class Predictor:
     def has_probabilities(self) -> bool:
         return self.classes is not None and not isinstance(self.architecture, Custom)
 
-    def read(self, data: Any, y: Any = None, **reading: Any) -> tuple[Table, Table | None]:
+    def read(
+        self, data: Any, y: Any = None, *, header: str | None = None, decimal: str | None = None
+    ) -> tuple[Table, Table | None]:
         """The features, matched to the trained ones, and the target if there is one."""
-        return self.encoding.schema.match(read(data, y, Options.of(**reading)))
+        options = Options.of(header=header, decimal=decimal)
+        features, target = self.encoding.schema.match(read(data, y, options, known=self.encoding.known))
+        for j, names in self.encoding.columns.categories.items():
+            if len(features) >= 10 and np.mean(category_codes(features, j, dict.fromkeys(names, 0)) < 0) > 0.5:
+                warnings.warn(
+                    f"{features.source}, {features.label(j)}: most values were never seen in training", stacklevel=3
+                )
+        return features, target
 
     def scores(self, features: Table) -> Array:
         return np.concatenate([self.scores_of_encoded(chunk) for _, chunk in self.encoding.features(features)])

@@ -1,13 +1,13 @@
 """Everything that is settled before the first step, with each automatic choice made."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, padded, require_memory
+from ..arrays import Array, require_memory
 from ..data.load import Data, Given, load
 from ..data.partition import parse_partition
 from ..data.placement import Rows
@@ -42,7 +42,8 @@ class Problem:
     epoch_length: int
     pass_length: int
     """The automatic epoch length: about one pass over the rows."""
-    first_step_size: float
+    safe_step_size: float
+    """The automatic step's first value."""
     check: str
     max_steps: int | None
 
@@ -53,8 +54,11 @@ def set_up(given: Given, options: Options, network: Network) -> Problem:
     model = network.on_each(lambda: catalogue.resolve(options))
     task = network.on_each(lambda: catalogue.task_of(model, options))
     data = load(given, options, task, topology.workers, network)
-    problem = network.on_each(lambda: _problem(options, data, topology, model, network))
-    return replace(problem, start=network.on_coordinator(lambda: _start(problem)))
+    width, classes = data.encoding.columns.width, len(data.encoding.classes or ())
+    name, architecture = network.on_each(lambda: catalogue.build(model, options, width, classes))
+    network.on_each(lambda: _require_room(architecture.size, data, topology.workers, network))
+    start = network.on_coordinator(lambda: _start(architecture, data, options))
+    return network.on_each(lambda: _problem(options, data, topology, name, architecture, start))
 
 
 def _topology(options: Options, ranks: int) -> Topology:
@@ -75,14 +79,17 @@ def _topology(options: Options, ranks: int) -> Topology:
     return topology
 
 
-def _problem(options: Options, data: Data, topology: Topology, model: Any, network: Network) -> Problem:
+def _require_room(parameters: int, data: Data, workers: int, network: Network) -> None:
+    # Two buffers of this rank's workers; on the coordinator also everyone's parameters and gradients, and its checks.
+    vectors = 2 * len(data.shards) + (3 * workers + 20) * network.coordinates + 4
+    size = vectors * parameters * data.training.held.features.dtype.itemsize
+    require_memory(size, f"{counted(workers, 'worker')} of {parameters:,} parameters", "fewer of either")
+
+
+def _problem(
+    options: Options, data: Data, topology: Topology, name: str, architecture: Architecture, start: Array
+) -> Problem:
     encoding, rows, workers = data.encoding, data.training.total, topology.workers
-    name, architecture = catalogue.build(model, options, encoding.columns.width, len(encoding.classes or ()))
-    dtype = data.training.held.features.dtype.name
-    # Two buffers of this rank's workers, and on the coordinator all workers' parameters and gradients.
-    vectors = 2 * len(data.shards) + 3 * workers * network.coordinates + 8
-    size = vectors * padded(architecture.size, dtype) * np.dtype(dtype).itemsize
-    require_memory(size, f"{counted(workers, 'worker')} of {architecture.size:,} parameters", "fewer of either")
 
     def bind(rows: Rows) -> Model:
         return architecture.bind(rows.held.features, encoding.scaling.offset, rows.held.targets, rows.held.weights)
@@ -100,35 +107,34 @@ def _problem(options: Options, data: Data, topology: Topology, model: Any, netwo
         architecture,
         bind(data.training),
         bind(data.validation),
-        make_penalty(l2, options.nonconvex_penalty, architecture.penalised, dtype),
-        start=np.zeros(0, dtype),
+        make_penalty(l2, options.nonconvex_penalty, architecture.penalised, start.dtype.name),
+        start,
         l2=l2,
         batch_size=batch_size,
         epoch_length=epoch_length,
         pass_length=pass_length,
-        first_step_size=options.step_size or 1 / (1 + data.mean_squared_length + l2),
+        safe_step_size=1 / (1 + data.mean_squared_length + 2 * l2),  # mixing leaves the penalty less room
         check=options.check or ("training" if METHODS[options.algorithm].variance_reduced else "validation"),
         max_steps=options.max_steps if has_budget else max(1_000_000, 1000 * max(epoch_length, pass_length)),
     )
 
 
-def _start(problem: Problem) -> Array:
-    architecture, init = problem.architecture, problem.options.init
-    if init is None:
-        start = architecture.initial(np.random.default_rng([problem.options.seed, _START_STREAM]))
+def _start(architecture: Architecture, data: Data, options: Options) -> Array:
+    if options.init is None:
+        start = architecture.initial(np.random.default_rng([options.seed, _START_STREAM]))
     else:
-        start = _given_start(init, architecture.size)
-    if isinstance(architecture, Custom) and getattr(architecture.model, "check_gradient", True):
-        held = problem.data.training.held
-        rows = np.linspace(0, problem.data.shards[0, 1] - 1, min(32, problem.data.shards[0, 1]), dtype=int)
-        architecture.check_gradient(
-            start, dense(held.features[rows], problem.data.encoding.scaling.offset), held.targets[rows]
-        )
-    return start.astype(problem.start.dtype)
+        start = _given_start(options.init, architecture.size)
+    held, first_shard = data.training.held, data.shards[0, 1]
+    if isinstance(architecture, Custom):
+        rows = np.linspace(0, first_shard - 1, min(32, first_shard), dtype=int)
+        architecture.check(start, dense(held.features[rows], data.encoding.scaling.offset), held.targets[rows])
+    return start.astype(held.features.dtype)
 
 
 def _given_start(init: Any, size: int) -> Array:
     if isinstance(init, str):
+        if not init.endswith((".npy", ".npz")):
+            raise InputError(f"--init takes a .npy vector or a run's model.npz, not {init}")
         with reading(Path(init)):
             init = np.load(init, allow_pickle=False)
             init = init if isinstance(init, np.ndarray) else init.get("parameters")  # a run's model.npz

@@ -4,9 +4,14 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
+from ..arrays import Array
 from ..errors import printable
+
+Callback = Callable[[dict[str, Any], Array], object]
+"""Takes a check's history row and the average, and returns true to end the run."""
 
 TERMINAL_VARIABLE = "DSGD_TERMINAL_COLUMNS"
 """Ranks write to a pipe, so whoever starts them on a terminal tells them its width here."""

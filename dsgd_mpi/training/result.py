@@ -77,6 +77,11 @@ class Result:
         return self.predictor.linear_form()[0]
 
     @property
+    def feature_names(self) -> list[str]:
+        """What the columns of `coefficients` stand for."""
+        return self.encoding.feature_names
+
+    @property
     def intercepts(self) -> Array:
         return self.predictor.linear_form()[1]
 
@@ -101,6 +106,10 @@ class Result:
         options = Options.of(**{name: self.options.get(name) for name in _MODEL_OPTIONS})
         model = self.custom_model if self.model == "custom" else self.model
         _, architecture = catalogue.build(model, options, self.encoding.columns.width, len(self.classes or ()))
+        if self.parameters.shape != (architecture.size,):
+            raise InputError(
+                f"this model takes {architecture.size:,} parameters, but the run has {self.parameters.size:,}"
+            )
         return Predictor(self.encoding, architecture, self.parameters)
 
     def record(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -114,10 +123,13 @@ class Result:
 
 def load(folder: str | os.PathLike[str], model: Any = None) -> Result:
     """The result that a run saved. If it used a model of your own, pass that as `model` in order to predict."""
-    record, arrays, history = store.read_run(Path(folder))
+    record, arrays, history = store.read_run(Path(folder).expanduser())
     if arrays is None:
         raise InputError(f"the run in {folder} diverged, and so has no model: {record['message']}")
-    return from_record(record | {"out": os.fspath(folder)}, arrays, history, model)
+    try:
+        return from_record(record | {"out": os.fspath(folder)}, arrays, history, model)
+    except KeyError as error:
+        raise InputError(f"the run in {folder} is damaged: it lacks {error}") from error
 
 
 def from_record(record: dict[str, Any], arrays: dict[str, Array], history: Array, model: Any) -> Result:

@@ -14,14 +14,14 @@ from ..network.base import Network
 from ..options import Options
 from ..store import Recorder
 from . import metrics
-from .loop import Loop, Observer, Outcome
+from .loop import Loop, Outcome
 from .predictor import Predictor
 from .problem import Problem, set_up
-from .progress import Progress
+from .progress import Callback, Progress
 from .result import Result
 
 
-def run_here(given: Given, arguments: dict[str, Any], callback: Observer | None, network: Network) -> Result:
+def run_here(given: Given, arguments: dict[str, Any], callback: Callback | None, network: Network) -> Result:
     with network.session(), ExitStack() as stack:
         options = _agreed(arguments, network)
         progress = Progress(network.coordinates and not options.quiet)
@@ -60,7 +60,9 @@ def _plan(problem: Problem, ranks: int) -> list[str]:
     options, topology = problem.options, problem.topology
     workers = counted(topology.workers, "worker") + (f" on {ranks} ranks" if ranks > 1 else "")
     graph = f", {topology.name} (rho {topology.rho:.6g})" if topology.workers > 1 else ""
-    step_size = f"{'constant' if options.step_size else 'first'} step size {problem.first_step_size:.3g}"
+    step_size = (
+        f"{'constant' if options.step_size else 'first'} step size {options.step_size or problem.safe_step_size:.3g}"
+    )
     budgets = [
         *([counted(problem.max_steps, "step")] if problem.max_steps is not None else []),
         *([f"{options.max_seconds:g} seconds"] if options.max_seconds else []),

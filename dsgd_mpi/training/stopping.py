@@ -32,15 +32,17 @@ class Rules:
     """The coordinator's decisions."""
 
     def __init__(self, problem: Problem, first: Check, is_noisy: bool) -> None:
-        options = problem.options
+        options, start = problem.options, first.on(problem.check)
         self.problem, self.first = problem, first
-        start = first.on(problem.check)
         if not math.isfinite(start.gradient_sq + start.loss + first.validation.loss):
             raise InputError(
-                "the loss or its gradient is not finite at the start; check --init, the model and the data's scale"
+                "the loss or its gradient is not finite at the start; check --init, the model and the data"
             )
-        self.epsilon = _AUTOMATIC_SHARE * start.gradient_sq if options.epsilon is None else options.epsilon
-        self.schedule = Schedule(first, problem.first_step_size, options.step_size is None, is_noisy)
+        # A huge first gradient, as from an unscaled target, says nothing about how small a good one is.
+        automatic = _AUTOMATIC_SHARE * min(1.0, start.gradient_sq)
+        self.epsilon = automatic if options.epsilon is None else options.epsilon
+        step_size = options.step_size or problem.safe_step_size
+        self.schedule = Schedule(first, step_size, problem.pass_length, options.step_size is None, is_noisy)
         self.goes_back = False
         self._least_overfit, self._overfit_checks = first, 0
         self._lowest = self._lowest_at_fall = start.gradient_sq
@@ -55,55 +57,55 @@ class Rules:
         """`spent` names the budget, if it has run out. Afterwards `goes_back` and `schedule` say how to go on."""
         options, checked = self.problem.options, check.on(self.problem.check).gradient_sq
         self._lowest = min(self._lowest, checked)
-        self.goes_back = False
         if checked <= self.epsilon and options.epsilon != 0:
             message = (
                 f"the squared {self.problem.check} gradient is {checked:.3g}, at most epsilon = {self.epsilon:.3g}"
             )
             return Ending("epsilon", message, check)
-        if is_judged and check is not self.first:
-            self.goes_back = self.schedule.judge(check)
+        self.goes_back = is_judged and check is not self.first and self.schedule.judge(check)
         ending = self._divergence(check)
         if not ending and is_judged and options.epsilon != 0:
-            ending = self._nothing_to_gain(check) if options.epsilon is None else self._floor(check)
+            ending = self._floor(check) if options.epsilon else self._plateau(check) or self._convergence(check)
         return ending or (self._budget(check, spent) if spent else None)
 
     def _divergence(self, check: Check) -> Ending | None:
-        schedule = self.schedule
-        if schedule.is_hopeless:
-            message = (
-                f"the objective blew up at every step size down to {schedule.step_size:.1e}; check the model's gradient"
-            )
-            return Ending("diverged", message, check)
-        exploded = check.validation.loss > _EXPLOSION * (1 + abs(self.first.validation.loss))
-        if not schedule.adapts and (exploded or not check.is_finite):
-            return self._too_large(check, f"the loss blew up by step {check.step:,}")
+        exploded = check.validation.loss > _EXPLOSION * (1 + abs(self.first.validation.loss)) or not check.is_finite
+        if self.schedule.is_hopeless or (exploded and not self.schedule.adapts):
+            return self._diverged(check, f"the loss blew up by step {check.step:,}")
         return None
 
-    def _too_large(self, check: Check, symptom: str) -> Ending:
-        advised = min(self.schedule.step_size / 10, 1 / (1 + self.problem.data.mean_squared_length + self.problem.l2))
-        return Ending("diverged", f"{symptom}; try --step-size {advised:.1g}, or auto", check)
+    def _diverged(self, check: Check, symptom: str) -> Ending:
+        step_size = self.schedule.step_size
+        if self.schedule.adapts:
+            remedy = f", at every step size down to {step_size:.1g}; check the model's gradient and the data's scale"
+        else:
+            remedy = f"; try --step-size {min(step_size / 10, self.problem.safe_step_size):.1g}, or auto"
+        return Ending("diverged", symptom + remedy, check)
 
-    def _nothing_to_gain(self, check: Check) -> Ending | None:
-        best, start = self.schedule.best, self.first.on("training").objective
-        if check is best:  # otherwise a rise is the step's noise, not overfitting
-            lowest = self._least_overfit.validation.loss
-            if check.validation.loss < lowest:
-                self._least_overfit = check
+    def _plateau(self, check: Check) -> Ending | None:
+        lowest = self._least_overfit.validation.loss
+        if check.validation.loss < lowest:
+            self._least_overfit, self._overfit_checks = check, 0
+        elif check is self.schedule.best:  # otherwise a rise is the step's noise, not overfitting
             has_risen = check.validation.loss > lowest + _OVERFIT_RISE * abs(lowest)
             self._overfit_checks = self._overfit_checks + 1 if has_risen else 0
-        if self._overfit_checks >= _OVERFIT_CHECKS:
-            step = self._least_overfit.step
-            since = f"step {step:,}" if step else "the start, so nothing that was learned carries over to new rows"
-            return Ending("plateau", f"the validation loss has been rising since {since}", self._least_overfit)
+        if self._overfit_checks < _OVERFIT_CHECKS:
+            return None
+        step = self._least_overfit.step
+        since = f"step {step:,}" if step else "the start, so nothing that was learned carries over to new rows"
+        return Ending("plateau", f"the validation loss has been rising since {since}", self._least_overfit)
+
+    def _convergence(self, check: Check) -> Ending | None:
         if not self.schedule.is_settled:
             return None
-        if best is self.first and not self.schedule.adapts and check.on("training").objective > start + abs(start) / 2:
-            return self._too_large(check, "the objective stayed far above its start")
+        start = self.first.on("training")
+        one_safe_step_gains = self.problem.safe_step_size * start.gradient_sq / 2
+        if self.schedule.best is self.first and one_safe_step_gains > 1e-3 * abs(start.objective):
+            return self._diverged(check, "the objective never fell below its start")
         message = "the training objective has stopped falling" + ("" if self.schedule.adapts else " at this step size")
         if not self.problem.options.standardize:
             message += "; if the columns' scales differ much, standardising would get further"
-        return Ending("converged", message, best)
+        return Ending("converged", message, self.schedule.best)
 
     def _floor(self, check: Check) -> Ending | None:
         """Levelled off: no real fall in the later half of the run, and training has little left to change."""
@@ -114,15 +116,14 @@ class Rules:
         if not is_fitted or check.step < 2 * self._last_fall:
             return None
         message = (
-            f"the squared validation gradient levelled off at {level:.3g} (lowest {self._lowest:.3g}), above "
-            f"epsilon = {self.epsilon:.3g}: this validation set allows no less. Try --epsilon {1.25 * self._lowest:.2g}"
+            f"the squared validation gradient levelled off at {level:.3g} and was never below {self._lowest:.3g}, so "
+            f"this validation set does not allow epsilon = {self.epsilon:.3g}. Leave epsilon out for the best fit, "
+            f"or stop sooner with --epsilon {1.25 * self._lowest:.2g}"
         )
         return Ending("floor", message, self.schedule.best)
 
     def _budget(self, check: Check, spent: str) -> Ending:
         message = f"the budget of {spent} is spent"
         if self.problem.options.epsilon:
-            message += (
-                f"; the squared {self.problem.check} gradient got down to {self._lowest:.3g}, not {self.epsilon:.3g}"
-            )
+            message += f"; the squared {self.problem.check} gradient fell to {self._lowest:.3g}, not {self.epsilon:.3g}"
         return Ending("budget", message, check, self.fallback)

@@ -141,3 +141,31 @@ def test_the_callers_arrays_are_left_alone():
     copies, weights = (X.copy(), y.copy()), np.arange(50.0)
     train(X, y, sample_weight=weights)
     assert_array_equal(np.column_stack([X, y, weights]), np.column_stack([*copies, np.arange(50)]))
+
+
+def test_a_frame_its_csv_and_its_parquet_mean_the_same():
+    frame = FRAME.assign(flag=KINDS == "a", waited=pd.to_timedelta(DAYS % 9, "h"), y=DAYS % 9 + 5 * (KINDS == "a") > 7)
+    frame = frame[["x", "flag", "waited", "y"]]
+    frame.to_parquet("data.parquet")
+    frame.assign(waited=DAYS % 9 / 24).to_csv("data.csv", index=False)
+    for trained_on in (sources := [frame, "data.parquet", "data.csv"]):
+        result = train(trained_on)
+        losses = [result.evaluate(source)["loss"] for source in sources]
+        assert losses == pytest.approx([losses[0]] * 3)
+
+
+def test_identifiers_are_not_needed_to_predict_and_features_have_names():
+    result = train(FRAME.assign(id=[f"r{i}x" for i in range(200)]), target="y")
+    assert result.feature_names == ["x", "day", "kind=a", "kind=b", "kind=c"]
+    assert result.evaluate(FRAME)["r2"] > 0.99
+    with pytest.warns(UserWarning, match="'kind': most values were never seen"):
+        result.predict(FRAME.assign(kind="z"))
+    with pytest.raises(ValueError, match="expects a date"):
+        result.predict(FRAME.assign(day=20240103))
+
+
+def test_a_frame_with_numbered_columns_is_matched_by_name_too():
+    frame, y = pd.DataFrame({0: FRAME["x"], 1: DAYS}), FRAME["y"]
+    for X in (frame, frame.to_numpy()):
+        result = train(X, y)
+        assert_array_equal(result.predict(frame[[1, 0]]), result.predict(frame))

@@ -18,8 +18,10 @@ Y = np.where(X[:, :10].sum(axis=1) > 0.4, 1, -1)
 def test_files_as_scikit_learn_writes_them(zero_based):
     datasets.dump_svmlight_file(X, Y, "data", zero_based=zero_based, comment="a: b", query_id=np.arange(90))
     Path("typed").write_text(Path("data").read_text().replace("\n1 ", " \r\n\r\n+1\t"))
+    from_arrays = train(sparse.csr_array(X), Y)
+    assert_allclose(from_arrays.predict_proba("data"), from_arrays.predict_proba(X))
     for name in ("data", "typed"):
-        assert_allclose(train(name).parameters, train(sparse.csr_array(X), Y).parameters, atol=1e-12)
+        assert_allclose(train(name).parameters, from_arrays.parameters, atol=1e-12)
 
 
 @pytest.mark.parametrize("zero_based", [True, False])

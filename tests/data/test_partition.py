@@ -53,6 +53,8 @@ def test_a_file_for_each_worker_is_a_shard_weighted_by_its_size():
     assert_allclose(result.parameters, list(theirs)[-1].mean(axis=0), atol=1e-12)
     merged, whole = train("part-{worker:02d}.csv", workers=3, validation="train"), train(X, y, validation="train")
     assert_allclose(merged.encoding.scaling.factor, whole.encoding.scaling.factor)
+    with pytest.raises(ValueError, match="--workers 3 to use every file"):
+        train("part-{worker:02d}.csv")
     with pytest.raises(ValueError, match=r"no file part-03\.csv"):
         train("part-{worker:02d}.csv", workers=4)
 

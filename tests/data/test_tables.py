@@ -9,6 +9,9 @@ import pytest
 from helpers import train
 from numpy.testing import assert_allclose, assert_array_equal
 
+from dsgd_mpi.data.read import read
+from dsgd_mpi.options import Options
+
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {
@@ -48,6 +51,10 @@ FORMS = {
     "blank rows": lines("", HEADER, "", *ROWS[:5], ",,,", "  ", *ROWS[5:], "", ",,,"),
     "title": lines("Samples, spring 2024", "", HEADER, *ROWS),
     "padded title": lines("Samples,,,", ",,,", HEADER, *ROWS),
+    "a year as title": lines("2024", HEADER, *ROWS),
+    "a padded source line": lines("Source:,Acme,,", HEADER, *ROWS),
+    "a title with a time": lines("Exported 10:30", HEADER, *ROWS),
+    "rows numbered under #": "#" + FRAME.to_csv(),
     "comments": lines("# made by hand, mostly", HEADER, *ROWS[:9], "# second day", *ROWS[9:]),
     "commented header": "# " + CLEAN,
     "separator line": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
@@ -78,7 +85,9 @@ def test_everyday_forms(form):
 def test_other_containers():
     expected = trained(CLEAN).parameters
     assert_array_equal(trained(gzip.compress(CLEAN.encode()), "data.csv.gz").parameters, expected)
-    assert_array_equal(trained(FRAME.set_axis(np.arange(80) ** 2).to_parquet(), "data.parquet").parameters, expected)
+    assert_array_equal(
+        trained(FRAME.set_axis(np.arange(80) ** 2).rename_axis("id").to_parquet(), "data.parquet").parameters, expected
+    )
     assert_array_equal(train(FRAME, epsilon=0, max_steps=50).parameters, expected)
     assert_array_equal(
         train(FRAME.iloc[:, :3].to_numpy(), FRAME["label"], epsilon=0, max_steps=50).parameters, expected
@@ -110,6 +119,10 @@ def with_cell(row, column, text):
         (with_cell(9, 0, "-inf"), r"line 12, column 'size' is infinite"),
         (with_cell(9, 0, "1e200"), r"column 'size' has values too large"),
         (with_cell(60, 0, "1,5"), r"line 63 has 5 cells, but most have 4"),
+        (with_cell(60, 3, '"yes'), r"line 63.*quote left open takes in 19"),
+        (with_cell(60, 2, '"red') + CLEAN * 100, r"quote left open"),
+        (lines("1,2,3", "5,3,1", "2,2,4"), "--header yes or"),
+        (FRAME.assign(colour="New York").to_string(index=False), "line 1 has 4 cells"),
         (lines("1.5,900", *ROWS), r"line 1 has 2 cells"),
         (lines("oops,900,red,no", *ROWS), r"line 1 mixes numbers with words.*--header yes"),
         (changed("size", lambda size: size if size > 5 else "unknown"), "'unknown' is not a number"),
@@ -148,3 +161,51 @@ def test_options_settle_what_is_unclear():
     assert trained(with_cell(7, 0, "about 3"), ignore="size").encoding.columns.width == 3
     assert trained(with_cell(7, 0, "about 3"), categorical="1").encoding.columns.width > 50
     assert trained(lines("id,2020,colour,label", *ROWS), header="yes", target="2020").model == "least-squares"
+
+
+@pytest.mark.parametrize(
+    ("first", "row", "is_header"),
+    [
+        ("country,2019,2020,2021", "c{i},{x},{y},{x}", True),
+        ("400,410,label", "{x},{y},{word}", True),
+        (",0,1,2", "{i},{bit},{bit},{bit}", True),
+        ("yes,outlook,play", "{word},{word},{word}", True),
+        ("t,a,y", "2020-01-01 00:{i:02d},{x},{y}", True),
+        ("0,1,no", "{x},{y},{word}", False),
+        ("no,yes,no", "{word},{word},{word}", False),
+        ("NA,NA,no", "{x},{y},{word}", False),
+        ("#red,1.5,2", "#{word},{x},{y}", False),
+        ("1,2,3", "{i},{twice},{thrice}", False),
+    ],
+)
+def test_headers_that_look_like_rows_and_the_reverse(first, row, is_header):
+    values = (
+        {"i": i, "x": i % 7 / 4, "y": i % 5 / 3, "bit": i % 2, "word": ["no", "yes"][i % 2]} for i in range(2, 42)
+    )
+    rows = [row.format(**each, twice=2 * each["i"], thrice=3 * each["i"]) for each in values]
+    Path("data.csv").write_text(lines(first, *rows))
+    table = read("data.csv", None, Options()).table
+    assert (len(table), table.names is not None) == (41 - is_header, is_header)
+
+
+@pytest.mark.parametrize(
+    ("training", "options", "new", "meant"),
+    [
+        ("{y},{a},{b}", {"target": 1}, "9,1,", [[1, np.nan]]),
+        ("{a},{b},{y}", {}, "NA,1,5", [[np.nan, 1]]),
+        ("{a},{b},{y}", {}, "0,1\n1.5,2", [[0, 1], [1.5, 2]]),
+        ("{a},{b},{y}", {}, "1,2\nNA,NA\n,\n3,4", [[1, 2], [np.nan] * 2, [np.nan] * 2, [3, 4]]),
+        ("{word},{word},{word}", {}, "no,yes", [["no", "yes"]]),
+        ("{word},{a},{y}", {}, "no,1\nyes,2\ntotal,3", [["no", 1], ["yes", 2], ["total", 3]]),
+        ("{comma};{y}", {}, "1,9\n0,5", [[1.9], [0.5]]),
+        ("{word};{comma};{y}", {}, "no;2.500", [["no", 2500]]),
+    ],
+)
+def test_a_short_file_is_read_in_the_light_of_the_model(training, options, new, meant):
+    cells = (
+        {"a": i % 7 / 4, "b": i % 5, "y": i, "word": ["no", "yes", "total"][i % 3], "comma": f"{i},5"}
+        for i in range(41)
+    )
+    result = trained(lines(*(training.format(**each) for each in cells)), **options)
+    Path("new.csv").write_text(new)
+    assert_array_equal(result.predict("new.csv"), result.predict(np.array(meant, object)))

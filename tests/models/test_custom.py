@@ -58,6 +58,27 @@ def test_a_wrong_gradient_is_caught_at_the_start(gradient, message):
         train(X, y, model=Wrong())
 
 
+def test_sums_are_refused_and_a_parameter_that_must_be_positive_is_not():
+    class Spread:
+        needs_target = False
+
+        def __init__(self, combine):
+            self.combine = combine
+
+        def initial(self, features):
+            return [1e-3]
+
+        def loss(self, p, X, y):
+            return self.combine(np.log(p[0]) + X[:, 0] ** 2 / p[0])
+
+        def gradient(self, p, X, y):
+            return self.combine(1 / p - X[:, :1] ** 2 / p**2, axis=0)
+
+    assert train(X, model=Spread(np.mean), epsilon=0, max_steps=0).parameters == [1e-3]
+    with pytest.raises(ValueError, match="is a sum over the rows"):
+        train(X, model=Spread(np.sum))
+
+
 def test_a_model_may_change_its_arguments():
     class Careless(NumpyLogistic):
         def gradient(self, parameters, X, y):

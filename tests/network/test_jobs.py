@@ -59,11 +59,12 @@ def test_an_exception_in_a_users_model_ends_the_job_with_one_message(failing, sp
     assert f"rank {speaker} of 3" in done.stderr
 
 
-def test_a_script_that_raises_on_one_rank_between_runs_ends_the_job():
-    script = """
+@pytest.mark.parametrize("before", ["", "dsgd_mpi.train('example:iris', quiet=True, comm=MPI.COMM_WORLD)"])
+def test_a_script_that_raises_on_one_rank_outside_a_run_ends_the_job(before):
+    script = f"""
 import dsgd_mpi
-dsgd_mpi.train("example:iris", quiet=True)
 from mpi4py import MPI
+{before}
 assert MPI.COMM_WORLD.rank == 0, "gone"
 dsgd_mpi.train("example:iris", quiet=True)
 """

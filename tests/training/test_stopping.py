@@ -3,7 +3,7 @@ import plain
 import pytest
 from helpers import NumpyLogistic, train
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import dsgd_mpi
 
@@ -48,6 +48,28 @@ def test_without_an_epsilon_a_run_ends_near_the_optimum(options):
     assert result.exit_code == 0
     assert result.training_loss < 1.03 * np.mean(np.logaddexp(0, z) - y * z)
     assert "step_size" not in options or set(result.history["step_size"]) == {0.1}
+
+
+@pytest.mark.parametrize(("features", "workers"), [(2, 1), (2, 8), (30, 1)])
+def test_a_signal_in_the_difference_of_two_like_columns_is_found(features, workers):
+    random = np.random.default_rng(0)
+    X, difference = random.standard_normal((2000, features)), random.standard_normal(2000)
+    X[:, 1] = X[:, 0] + 0.05 * difference
+    y = difference + 0.3 * random.standard_normal(2000)
+    result, exact = train(X, y, workers=workers, validation="train"), Ridge().fit(X / X.std(axis=0), y)
+    assert result.validation_r2 > exact.score(X / X.std(axis=0), y) - 0.03
+
+
+def test_a_huge_first_gradient_does_not_loosen_the_automatic_epsilon():
+    result = train(X, 1e6 + X.sum(axis=1), standardize=False)
+    assert result.validation_r2 > 0.99
+
+
+def test_a_run_that_never_beats_its_start_has_not_converged():
+    with pytest.raises(dsgd_mpi.DivergenceError, match="never fell below its start"):
+        train(X, np.where(np.arange(400) % 3, y, 1 - y), step_size=8, batch_size=1)
+    optimum = train(X, y, **AS_IS, algorithm="svrg").parameters
+    assert train(X, y, **AS_IS, init=optimum, step_size=0.5).exit_code == 0
 
 
 def test_overfitting_returns_the_least_validation_loss():
