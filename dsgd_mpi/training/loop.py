@@ -105,7 +105,7 @@ class Loop:
         check = self.checker.check(self.step, self.method.parameters, with_training)
 
         # Validation counts as oracle calls only where a rule reads it, and not just the history.
-        with_validation = problem.check == "validation" or (is_judged and problem.options.epsilon is None)
+        with_validation = problem.check == "validation" or is_judged
         if data.validation is data.training:
             self.checked_rows += data.training.total
         else:

@@ -3,10 +3,11 @@
 import math
 
 from .check import Check
+from .problem import Problem
 
 _STRIKES = 6
 _WORTHWHILE = 0.01
-_STILL_SLOPING = 0.005
+_STILL_SLOPING, _HELPS = 0.005, 0.002
 _SHORT_ROUND = 10_000
 _MOST_FALSE_STARTS = 30
 
@@ -26,11 +27,15 @@ class Schedule:
     progress has paused, each time for longer. If not `adapts`, only the strikes and rounds are kept.
     """
 
-    def __init__(self, first: Check, step_size: float, period: int, adapts: bool, is_noisy: bool) -> None:
-        self.step_size, self.period, self.adapts, self.is_noisy = step_size, period, adapts, is_noisy
+    def __init__(self, problem: Problem, first: Check, is_noisy: bool) -> None:
+        constant = problem.options.step_size
+        self.step_size, self.adapts = constant or problem.safe_step_size, constant is None
+        self.period, self.is_noisy = problem.pass_length, is_noisy
+        # A network always has another valley: following them took ten times as long for 5% less loss.
+        self._follows_valleys = problem.model_name != "mlp"
         self.first = self.best = self._round_began = first
         self._strikes = self._false_starts = self._judged_at = self._rounds = 0
-        self._boldest = step_size
+        self._boldest = self.step_size
         self._lowest_gradient_sq, self._paused, self._patience = math.inf, 0, 2.0
 
     @property
@@ -72,7 +77,7 @@ class Schedule:
             self._round_began = self._round_began if self._rounds else self.best
         self._strikes += 1
         self.step_size /= 2 if halves else 1
-        if self.is_settled and self._deserves_another_round():
+        if self.is_settled and self._follows_valleys and self._deserves_another_round():
             self.step_size, self.period, self._round_began = self._boldest, 2 * self.period, self.best
             self._strikes, self._rounds = 0, self._rounds + 1
 
@@ -80,7 +85,10 @@ class Schedule:
         # The first round began at a noisy point, which can hide a slope. If looking again is cheap, do.
         if not self._rounds and self.is_noisy and self._judged_at < _SHORT_ROUND:
             return True
-        best, travelled = self.best.on("training"), self.best.average - self._round_began.average
+        began, best = self._round_began, self.best.on("training")
+        if self._rounds and began.validation.loss - self.best.validation.loss < _HELPS * abs(began.validation.loss):
+            return False
+        travelled = self.best.average - began.average
         return bool(-best.gradient @ travelled > _STILL_SLOPING * abs(best.objective))
 
     def _refine(self, progressed: bool) -> None:

@@ -41,8 +41,7 @@ class Rules:
         # A huge first gradient, as from an unscaled target, says nothing about how small a good one is.
         automatic = _AUTOMATIC_SHARE * min(1.0, start.gradient_sq)
         self.epsilon = automatic if options.epsilon is None else options.epsilon
-        step_size = options.step_size or problem.safe_step_size
-        self.schedule = Schedule(first, step_size, problem.pass_length, options.step_size is None, is_noisy)
+        self.schedule = Schedule(problem, first, is_noisy)
         self.goes_back = False
         self._least_overfit, self._overfit_checks = first, 0
         self._lowest = self._lowest_at_fall = start.gradient_sq
