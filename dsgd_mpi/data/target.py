@@ -18,7 +18,8 @@ def labels_in(table: Table, is_text: bool) -> dict[Any, Any] | None:
     """A column's distinct labels, as {identity: spelling}, or None if they are too many for classes."""
     if is_text:
         codes, spelled = spellings(table, 0)
-        common_last = np.argsort(np.bincount(codes, minlength=len(spelled)), kind="stable")
+        used, counts = np.unique(codes, return_counts=True)
+        common_last = used[np.argsort(counts, kind="stable")]
         labels = {category(spelled[code]): spelled[code].strip() for code in common_last}
         labels.pop("", None)
     else:

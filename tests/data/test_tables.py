@@ -73,6 +73,7 @@ FORMS = {
         HEADER, *(r.upper() for r in ROWS[:9]), *(r + " " for r in ROWS[9:])
     ).replace("é", "e\u0301", 3),
     "a row of totals": lines(HEADER, *ROWS, "Total,153000,,"),
+    "a row of totals, named in the target": lines(HEADER, *ROWS, "240,153000,,Total"),
     "rows without a target": lines(HEADER, "1,2,red,", *ROWS, "1,2,red,NA"),
 }
 
