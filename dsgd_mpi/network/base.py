@@ -41,7 +41,7 @@ class Network:
         return range(*self.blocks(workers)[self.rank : self.rank + 2])
 
     @contextmanager
-    def session(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         """Span a run. An exception that the ranks did not agree on ends the whole job."""
         yield
 

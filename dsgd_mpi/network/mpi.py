@@ -34,7 +34,7 @@ class MpiNetwork(Network):
         self._cleanup = ExitStack()
 
     @contextmanager
-    def session(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         self._comm, duplicated = self._callers_comm.Idup()  # our messages never meet the caller's
         _wait(duplicated)
         self._cleanup.callback(self._comm.Free)

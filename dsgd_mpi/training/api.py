@@ -57,6 +57,6 @@ def run(given: Given, options: dict[str, Any], callback: Callback | None = None,
         from .job import run_as_job
 
         return run_as_job(given, parsed, callback)
-    from .session import run_here
+    from .here import run_here
 
     return run_here(given, options, callback, network)

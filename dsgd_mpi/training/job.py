@@ -101,7 +101,7 @@ def _restored(entry: dict[str, Any]) -> Any:
 
 def _serve(folder: Path) -> None:
     """What each rank of the job runs."""
-    from .session import run_here
+    from .here import run_here
 
     request: dict[str, Any] = {"given": [None], "options": {}}
     if is_first_process():

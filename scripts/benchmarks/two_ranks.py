@@ -71,7 +71,7 @@ def _exchange(links, steps):
 
 def bare_exchange(start, steps):
     network = connect()
-    with network.session():
+    with network.running():
         buffers = np.zeros((2, 2, len(start)), start.dtype)
         _exchange(network.link(buffers, len(start), [Route(1 - comm.rank, np.array([0]), np.array([1]))]), steps)
 

@@ -22,7 +22,7 @@ from .result import Result
 
 
 def run_here(given: Given, arguments: dict[str, Any], callback: Callback | None, network: Network) -> Result:
-    with network.session(), ExitStack() as stack:
+    with network.running(), ExitStack() as stack:
         options = _agreed(arguments, network)
         progress = Progress(network.coordinates and not options.quiet)
         stack.callback(progress.clear)
