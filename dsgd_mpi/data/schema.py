@@ -55,10 +55,10 @@ class Schema:
         table, features, target = source.table, self.features, self.target
         if table.first_index is not None and self.target is None:
             table = self._renumbered(table)
-        positions = (
-            [str(j) for j in range(self.width)] if table.names else []
-        )  # what pandas calls the columns of an array
-        names = self.names or (positions if table.names and set(table.names) == set(positions) else None)
+        names = self.names
+        if table.names and not names:
+            positions = [str(j) for j in range(self.width)]  # what pandas calls the columns of an array
+            names = positions if set(table.names) == set(positions) else None
         if names and table.names and list(table.names) != names:
             features, target = self._by_name(table, names)
         elif table.width == len(features) != self.width:

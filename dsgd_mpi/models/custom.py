@@ -98,21 +98,19 @@ class Custom:
         loss, gradient = partial(on_rows, self.model.loss), partial(on_rows, self.model.gradient)
         if (shape := gradient(x).shape) != x.shape:
             raise InputError(f"the model's gradient has the shape {shape}, but its parameters {x.shape}")
-        if loss(x).shape:
+        if (at_start := loss(x)).shape:
             raise InputError("the model's loss must return one number, the mean over the rows")
         if not getattr(self.model, "check_gradient", True):
             return
-        if loss(x) != 0 and np.isclose(loss(x, 2), 2 * loss(x), rtol=1e-4, atol=0):
+        if at_start != 0 and np.isclose(loss(x, 2), 2 * at_start, rtol=1e-4, atol=0):
             raise InputError("the model's loss is a sum over the rows; it and the gradient must be means")
         random = np.random.default_rng(0)
         for _ in range(3):
             # Near x but not at it, where zeros hide mistakes and kinks lie; in proportion, to keep signs.
             scale = np.where(x == 0, 1, np.minimum(1, abs(x)))
-            point, direction = (
-                x + 0.01 * scale * random.standard_normal(self.size),
-                scale * random.standard_normal(self.size),
-            )
-            claimed, tolerance = gradient(point) @ direction, 5e-3 * np.linalg.norm(gradient(point) * scale) + 1e-9
+            point = x + 0.01 * scale * random.standard_normal(self.size)
+            direction, slopes = scale * random.standard_normal(self.size), gradient(point)
+            claimed, tolerance = slopes @ direction, 5e-3 * np.linalg.norm(slopes * scale) + 1e-9
             # A kink needs a small difference, and single precision a large one.
             found = [(loss(point + h * direction) - loss(point - h * direction)) / (2 * h) for h in (1e-5, 1e-7, 1e-3)]
             if all(abs(slope - claimed) > tolerance for slope in found):

@@ -60,9 +60,7 @@ def _plan(problem: Problem, ranks: int) -> list[str]:
     options, topology = problem.options, problem.topology
     workers = counted(topology.workers, "worker") + (f" on {ranks} ranks" if ranks > 1 else "")
     graph = f", {topology.name} (rho {topology.rho:.6g})" if topology.workers > 1 else ""
-    step_size = (
-        f"{'constant' if options.step_size else 'first'} step size {options.step_size or problem.safe_step_size:.3g}"
-    )
+    step_size = f"{'constant' if options.step_size else 'first'} step size {problem.first_step_size:.3g}"
     budgets = [
         *([counted(problem.max_steps, "step")] if problem.max_steps is not None else []),
         *([f"{options.max_seconds:g} seconds"] if options.max_seconds else []),

@@ -22,7 +22,6 @@ from ..network.connect import connect
 from ..network.launch import launch
 from ..network.launcher import is_first_process
 from ..options import Options
-from ..topology import Topology, make_topology
 from .progress import TERMINAL_VARIABLE, terminal_columns
 from .result import Result, from_record
 
@@ -80,6 +79,8 @@ def _request(given: Given, options: Options, folder: Path) -> dict[str, Any]:
     if "init" not in arguments:
         arguments["init"] = saved(options.init)
     if "topology" not in arguments:
+        from ..topology import make_topology  # not above: the parent would wait for scipy before launching
+
         made = make_topology(options.topology, weights=options.weights)
         arguments["topology"] = {"name": made.name, "mixing": saved(made.matrix), "rho": made.rho}
     return {"given": rows(given), "options": arguments}
@@ -93,6 +94,8 @@ def _restored(entry: dict[str, Any]) -> Any:
 
         return sparse.load_npz(entry["sparse"])
     if "mixing" in entry:
+        from ..topology import Topology
+
         return Topology(entry["name"], entry["mixing"], entry["rho"])
     if "table" in entry:
         return Table.of(entry["source"], entry["table"], names=entry["names"], levels=dict(entry["levels"]))

@@ -52,7 +52,7 @@ class Loop:
         self.checker = Checker(problem, network)
         self.pacer = Pacer(network, math.ceil(workers / network.size) * problem.batch_size, self._is_late)
         self.step = self.checks = self.checked_rows = 0
-        self.step_size = problem.options.step_size or problem.safe_step_size
+        self.step_size = problem.first_step_size
         self._judged_at, self._period = -math.inf, float(problem.pass_length)
 
     def run(self) -> Outcome:

@@ -47,6 +47,10 @@ class Problem:
     check: str
     max_steps: int | None
 
+    @property
+    def first_step_size(self) -> float:
+        return self.options.step_size or self.safe_step_size
+
 
 def set_up(given: Given, options: Options, network: Network) -> Problem:
     # First what is quick to refuse, so that nobody waits for a large file to learn of a typing error.

@@ -28,8 +28,7 @@ class Schedule:
     """
 
     def __init__(self, problem: Problem, first: Check, is_noisy: bool) -> None:
-        constant = problem.options.step_size
-        self.step_size, self.adapts = constant or problem.safe_step_size, constant is None
+        self.step_size, self.adapts = problem.first_step_size, problem.options.step_size is None
         self.period, self.is_noisy = problem.pass_length, is_noisy
         # A network always has another valley: following them took ten times as long for 5% less loss.
         self._follows_valleys = problem.model_name != "mlp"
