@@ -1,13 +1,10 @@
 """Array types, and allocation for the hot loops."""
 
 import math
-import os
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-
-from .errors import InputError
 
 Array = NDArray[Any]
 Matrix = Any
@@ -55,12 +52,3 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     raw = np.zeros(size + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
     return raw[skip : skip + size].view(dtype).reshape(shape)
-
-
-def require_memory(size: float, purpose: str, remedy: str) -> None:
-    """Refuse `size` bytes that cannot fit, before the kernel kills the process without a word."""
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if size > memory:
-        raise InputError(
-            f"{purpose} would take {size / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB; try {remedy}"
-        )

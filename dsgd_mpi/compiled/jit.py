@@ -10,12 +10,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-import numba
 from numba.core import config, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 from numba.core.typing import templates
 from numba.extending import overload
 
-from .cache import cache_folder, locked
+from .cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,14 +33,21 @@ _OPTIONS = {
 _method_names: set[str] = set()
 
 
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    def compile(self, signature: Any) -> Any:
+        """Also under NUMBA_DISABLE_JIT, which is for debugging the user's own code: ours has no Python form."""
+        with global_compiler_lock:
+            theirs, config.DISABLE_JIT = config.DISABLE_JIT, 0
+            try:
+                return super().compile(signature)
+            finally:
+                config.DISABLE_JIT = theirs
+
+
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code on disk."""
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder())
-    try:
-        dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    finally:
-        config.CACHE_DIR = theirs
-    dispatcher._cache.save_overload = locked("index.lock")(dispatcher._cache.save_overload)
+    dispatcher = _Kernel(function, targetoptions={"nopython": True, "nogil": True, **_OPTIONS})
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array, require_memory
+from ..arrays import Array
 from ..errors import InputError
+from ..memory import require_memory
 from .table import OnDisk, Table
 from .text import reading
 

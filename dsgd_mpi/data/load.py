@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Array, require_memory
+from ..arrays import Array
 from ..errors import InputError, listing
+from ..memory import require_memory
 from ..models.catalogue import Task
 from ..network.base import Network
 from ..options import Options
@@ -216,11 +217,10 @@ def _require_room(parts: Parts[Part], columns: Columns, options: Options, is_sha
     share = 1 if is_shared else len(network.share(workers)) / workers
     row_bytes = 0 if columns.sparse else columns.width * np.dtype(options.dtype).itemsize
     size = rows * share * row_bytes + _BYTES_A_FEATURE * columns.width
-    on_this_host = sum(
-        size for host, size in network.exchange((socket.gethostname(), size)) if host == socket.gethostname()
-    )
+    on_host = [size for host, size in network.exchange((socket.gethostname(), size)) if host == socket.gethostname()]
     remedy = "fewer features" if columns.sparse else "--partition iid on more hosts, or --dtype float32"
-    network.on_each(lambda: require_memory(on_this_host, f"{rows:,} rows of {columns.width:,} features", remedy))
+    purpose = f"{rows:,} rows of {columns.width:,} features"
+    network.on_each(lambda: require_memory(sum(on_host), purpose, remedy, len(on_host)))
 
 
 def _named_digest(source: Source) -> tuple[str, str]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import signals
-from ..arrays import require_memory
 from ..data.read import is_name
+from ..memory import require_memory
 from ..network.base import Network
 from ..store import Recorder, RunFolder
 from ..store.history import EMBEDDING
@@ -68,7 +68,6 @@ def _threads(n: int, options: EmbedOptions, network: Network) -> int:
     own = socket.gethostname(), os.sched_getaffinity(0)
     neighbours = [cores for host, cores in network.exchange(own) if host == own[0]]
     size = 4 * pairs_before(n) * len(neighbours) / network.size
-    network.on_each(
-        lambda: require_memory(size, f"exact t-SNE of {n:,} rows", "fewer rows, or more hosts under mpirun")
-    )
+    remedy = "fewer rows, or more hosts under mpirun"
+    network.on_each(lambda: require_memory(size, f"exact t-SNE of {n:,} rows", remedy, len(neighbours)))
     return options.threads or usual_threads(len(own[1]) // sum(bool(cores & own[1]) for cores in neighbours))

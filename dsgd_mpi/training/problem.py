@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array, dense, require_memory
+from ..arrays import Array, dense
 from ..data.load import Data, Given, load
 from ..data.partition import parse_partition
 from ..data.placement import Rows
 from ..data.text import reading
 from ..errors import InputError, counted
+from ..memory import require_memory
 from ..methods import method_for
 from ..models import catalogue
 from ..models.architectures import Architecture

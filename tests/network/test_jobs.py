@@ -87,9 +87,14 @@ def test_without_an_mpi_library_workers_run_and_ranks_are_explained():
 def test_ranks_that_start_cold_share_one_compilation_even_without_a_writable_home(tmp_path):
     Path("home").touch()  # nothing can be created below a file, not even by root
     homeless = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": "", "NUMBA_CACHE_DIR": "", "TMPDIR": str(tmp_path)}
-    cold, warm = (run(DSGD, "train", "example:diabetes", ranks=3, NUMBA_DEBUG_CACHE="1", **homeless) for _ in range(2))
-    assert (cold.returncode, warm.returncode) == (0, 0)
-    assert (cold.stderr.count("compiling"), warm.stderr.count("compiling")) == (1, 0)
-    written = list(tmp_path.glob(f"dsgd-mpi-{os.getuid()}/**/*.nbc"))
-    assert (cold.stdout.count("data saved"), warm.stdout.count("data saved")) == (len(written), 0)
+
+    def compilations():
+        done = run(DSGD, "train", "example:diabetes", ranks=3, **homeless)
+        assert done.returncode == 0
+        files = tmp_path.glob(f"dsgd-mpi-{os.getuid()}/*/*.code")
+        return done.stderr.count("compiling"), {path: path.stat().st_mtime_ns for path in files}
+
+    said, written = compilations()
+    assert said == 1
     assert written
+    assert compilations() == (0, written)

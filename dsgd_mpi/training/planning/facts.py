@@ -8,8 +8,9 @@ from typing import Literal, Self
 import numpy as np
 import scipy.linalg  # noqa: F401 (loaded now, so that a limit on threads covers its BLAS)
 
-from ...arrays import Array, Matrix, is_sparse, require_memory
+from ...arrays import Array, Matrix, is_sparse
 from ...data.placement import Rows
+from ...memory import require_memory
 from ...models.architectures import Layers, Squashed
 from ...models.custom import Custom
 from ...network.base import Network
