@@ -1,5 +1,7 @@
 """scikit-learn estimators, for pipelines and parameter searches."""
 
+import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -18,7 +20,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .arrays import Array
+from .data.arrays import from_python
+from .data.spellings import count_spellings, merges, tidy
+from .data.table import Original
+from .data.target import Target, text_classes
 from .embedding.api import embed
+from .errors import listing
+from .options import Options
 from .training.api import train
 
 _ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
@@ -26,6 +34,13 @@ _ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 
 def _seed(random_state: Any) -> Any:
     return random_state if isinstance(random_state, Integral) else check_random_state(random_state).randint(2**31)
+
+
+def _with_names(X: Any, estimator: Any) -> Any:
+    """A data frame's checked rows get their names back, so that an ID is left out as `train` leaves it out."""
+    if not hasattr(estimator, "feature_names_in_"):
+        return X
+    return replace(from_python(X, "X"), names=list(estimator.feature_names_in_), original=Original())
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -38,6 +53,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self,
         model: str = "auto",
         *,
+        keep: Any = None,
+        spellings: str | None = None,
         hidden: Any = None,
         loss_width: float | None = None,
         l2: float | None = None,
@@ -83,12 +100,22 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         options["seed"] = _seed(options.pop("random_state"))
         if isinstance(options["validation"], tuple | list) and task == "classes":
             rows, labels, *weights = options["validation"]
-            options["validation"] = rows, LabelEncoder().fit(self.classes_).transform(labels), *weights
+            options["validation"] = rows, self._class_numbers(labels), *weights
         if isinstance(options["class_weight"], dict) and task == "classes":
-            by_class = compute_sample_weight(options.pop("class_weight"), self.classes_[y])
+            by_class = compute_sample_weight(options.pop("class_weight"), self.classes_)[np.nan_to_num(y).astype(int)]
             sample_weight = by_class if sample_weight is None else by_class * np.asarray(sample_weight)
-        self.result_ = train(X, y, sample_weight=sample_weight, task=task, **options)
+        self.result_ = train(_with_names(X, self), y, sample_weight=sample_weight, task=task, **options)
+        schema = self.result_.encoding.schema
+        if schema.ignored:
+            warnings.warn(f"left out as an ID: {listing(map(schema.name, schema.ignored))}; see keep=", stacklevel=3)
         return self
+
+    def _coefficients(self) -> Array:
+        """With a zero for each column that was left out."""
+        used = self.result_.coefficients
+        coefficients = np.zeros((len(used), self.n_features_in_))
+        coefficients[:, self.result_.encoding.schema.features] = used
+        return coefficients
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -106,10 +133,28 @@ class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, ensure_min_samples=2, **_ACCEPTED)
         check_classification_targets(y)
-        self.classes_, numbers = np.unique(y, return_inverse=True)
+        self.classes_ = np.unique(y)
+        if isinstance(self.classes_[0], str):
+            self.classes_ = self._without_strays(y)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, so there is nothing to learn")
-        return self._train(X, numbers, sample_weight, "classes")
+        return self._train(X, self._class_numbers(y), sample_weight, "classes")
+
+    def _without_strays(self, y: Array) -> Array:
+        """The classes that `train` finds, each as the caller most often wrote it."""
+        counts = count_spellings(from_python(y, "y"), 0)
+        names = text_classes(counts, Options.of(spellings=self.spellings).spellings, "y")
+        if merged := merges(counts, names):
+            warnings.warn(f"merged spellings in y: {listing(merged)}", stacklevel=3)
+        labels, times = np.unique(y, return_counts=True)
+        usual = {tidy(label): label for label in labels[np.argsort(times, kind="stable")]}
+        return np.array(sorted(usual[name] for name in names), y.dtype)
+
+    def _class_numbers(self, y: Any) -> Array:
+        """NaN for a label that marks a missing one."""
+        if isinstance(self.classes_[0], str):
+            return Target("y", [tidy(label) for label in self.classes_]).encode(from_python(y, "y"))
+        return np.asarray(LabelEncoder().fit(self.classes_).transform(y))
 
     def predict(self, X: Any) -> Array:
         rows = self._rows(X)
@@ -128,7 +173,7 @@ class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        return self.result_.coefficients
+        return self._coefficients()
 
     @property
     def intercept_(self) -> Array:
@@ -148,7 +193,7 @@ class DSGDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        return np.asarray(self.result_.coefficients[0])
+        return np.asarray(self._coefficients()[0])
 
     @property
     def intercept_(self) -> float:
@@ -174,6 +219,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         preset: str | None = None,
         optimizer: str | None = None,
         perplexity_stepping: bool = False,
+        keep: Any = None,
         scale: str | None = None,
         pca: int | None = None,
         tolerance: float | None = None,
@@ -189,7 +235,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=2)
         ours = {"n_components": "dimensions", "early_exaggeration": "exaggeration", "max_iter": "iterations"}
         options = {ours.get(name, name): value for name, value in self.get_params().items()}
-        self.result_ = result = embed(X, seed=_seed(options.pop("random_state")), **options)
+        self.result_ = result = embed(_with_names(X, self), seed=_seed(options.pop("random_state")), **options)
         self.embedding_, self.kl_divergence_, self.n_iter_ = result.embedding, result.kl, result.iterations
         self._n_features_out = self.n_components
         return self

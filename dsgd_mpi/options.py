@@ -62,8 +62,12 @@ class Options(OptionSet):
         "What a numeric target is, where the automatic choice is wrong.")
     ignore: tuple[str, ...] = option((), columns, "COLUMNS",
         "Columns to leave out, separated by commas.")
+    keep: tuple[str, ...] = option((), columns, "COLUMNS",
+        "Columns to use although they look like an ID, and as numbers if they look like codes.")
     categorical: tuple[str, ...] = option((), columns, "COLUMNS",
         "Columns that hold categories although they look like numbers.")
+    spellings: str | None = option(None, choice("distinct", "merged"), "distinct|merged",
+        "Whether labels and categories such as yes and YES differ, and NA is one. Default: only strays are merged.")
     header: str | None = option(None, choice("yes", "no"), "yes|no",
         "Whether a table's first row names its columns, where that is unclear.")
     decimal: str | None = option(None, choice("point", "comma"), "point|comma",
@@ -160,4 +164,6 @@ class Options(OptionSet):
         "A rank that has waited this long for another ends the job.")
     quiet: bool = option(False, switch, "",
         "Print no progress.")
+    # Not for users: a run or study that began under the rules of format 1 reads its data by them to the end.
+    encoding_version: int = option(2, number(int, 1, 2), "", "")
     # fmt: on

@@ -8,6 +8,7 @@ from ..embedding.options import EmbedOptions
 from ..errors import printable
 from ..network.launcher import is_first_process
 from .options import Json, with_options
+from .output import show
 from .summary import conclude
 from .train import DATA, new_folder
 
@@ -41,7 +42,7 @@ def embed(
         return conclude(last, json)
     if is_first_process():
         summaries = {name: result.summary() for name, result in results.items()}
-        print(
+        show(
             strict_json(summaries)
             if json
             else f"{_table(results)}\n\nreport in {printable(options['out'])}/report.html"

@@ -37,7 +37,13 @@ def _parameter(option: Field[Any], with_default: bool) -> inspect.Parameter:
     elif default not in (None, ()):
         help += f" Default: {default}."
     help = help if with_default else help.partition(" Default:")[0]
-    declared = typer.Option(name, help=help, metavar=option.metadata["metavar"] or None, show_default=False)
+    declared = typer.Option(
+        name,
+        help=help,
+        metavar=option.metadata["metavar"] or None,
+        show_default=False,
+        hidden=not option.metadata["help"],
+    )
     return inspect.Parameter(
         option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, declared]
     )

@@ -12,6 +12,7 @@ from ..declaring import flag
 from ..errors import counted, duration, printable
 from ..network.launcher import is_first_process
 from .options import Json, with_options
+from .output import show
 from .train import DATA
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def plan(data: Annotated[str, typer.Argument(metavar="DATA", help=DATA)], json: 
 
     made = api.plan(data, **options)
     if is_first_process():
-        print(
+        show(
             strict_json(made.summary())
             if json
             else "\n".join([*_facts(made), *_bounds(made), *_advice(made, data, options)])

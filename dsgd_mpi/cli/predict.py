@@ -1,6 +1,5 @@
 """dsgd predict"""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ import typer
 
 from ..network.launcher import is_first_process
 from .options import with_options
+from .output import show
 
 
 @with_options(["header", "decimal"])
@@ -30,7 +30,7 @@ def predict(
         return
     result = load(run, model)
     if json:
-        print(strict_json(result.evaluate(data, **reading)))
+        show(strict_json(result.evaluate(data, **reading)))
         return
     predictor = result.predictor
     scores = predictor.scores(predictor.read(data, **reading)[0])
@@ -39,4 +39,4 @@ def predict(
     if predictor.has_probabilities:
         header += [f"p_{label}" for label in predictor.classes or ()]
         columns += predictor.probabilities(scores).T.tolist()
-    sys.stdout.write(as_csv([header, *zip(*columns, strict=True)]))
+    show(as_csv([header, *zip(*columns, strict=True)]), end="")

@@ -7,6 +7,7 @@ import typer
 
 from ..errors import printable
 from ..network.launcher import is_first_process
+from .output import show
 
 
 def report(folder: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run, or of a study.")]) -> None:
@@ -14,4 +15,4 @@ def report(folder: Annotated[Path, typer.Argument(metavar="RUN", help="The folde
     from ..reporting import report
 
     if is_first_process():
-        print(printable(str(report(folder))))
+        show(printable(str(report(folder))))

@@ -10,6 +10,7 @@ from .. import signals
 from ..errors import printable
 from ..network.launcher import is_first_process
 from .options import Json
+from .output import show
 
 if TYPE_CHECKING:
     from ..studies.tables import Study
@@ -40,7 +41,7 @@ def study(
         raise typer.Exit(5) from None
     if is_first_process():
         facts = {"out": str(out), "runs": len(made.runs), "summary": made.summary}
-        print(strict_json(facts) if json else f"{_table(made)}\n\nreport in {printable(str(out / 'report.html'))}")
+        show(strict_json(facts) if json else f"{_table(made)}\n\nreport in {printable(str(out / 'report.html'))}")
 
 
 def _table(made: "Study") -> str:

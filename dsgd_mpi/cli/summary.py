@@ -7,6 +7,7 @@ import typer
 
 from ..errors import counted, printable
 from ..network.launcher import is_first_process
+from .output import show
 
 if TYPE_CHECKING:
     from ..embedding.result import Embedding
@@ -18,7 +19,7 @@ def conclude(result: "Result | Embedding", json: bool) -> None:
 
     # Only one rank gives the exit code, because Open MPI takes any rank's for a crash and kills the rest.
     if is_first_process():
-        print(strict_json(result.summary()) if json else _summary(result), flush=True)
+        show(strict_json(result.summary()) if json else _summary(result))
         if json and result.exit_code:
             print(f"{result.stop_reason}: {printable(result.message)}", file=sys.stderr)
         raise typer.Exit(result.exit_code)

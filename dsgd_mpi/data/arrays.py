@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import is_sparse
+from ..arrays import Array, is_sparse
 from ..errors import InputError, listing
-from .table import OnDisk, Table
+from .table import LARGEST_EXACT, OnDisk, Original, Table
 from .text import reading
 
 _NUMERIC = "biuf"
+_ROWS_JUDGED = 1000
 
 
 def from_python(values: Any, source: str) -> Table:
@@ -33,6 +34,8 @@ def from_python(values: Any, source: str) -> Table:
         if len(set(names)) < len(names):
             raise InputError(f"{source} has two columns of the same name; rename one")
         return replace(_from_columns([values[name] for name in names], source), names=[str(name) for name in names])
+    if hasattr(values, "factorize") and values.dtype.name in ("Int64", "UInt64"):  # numpy would make floats of it
+        return _from_columns([values], source)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -74,16 +77,31 @@ def read_npz(path: Path) -> tuple[Table, Table | None]:
 def _checked(matrix: Any, source: str) -> Table:
     if matrix.ndim != 2 or matrix.dtype.kind not in _NUMERIC:
         raise InputError(f"{source} must be a table with a row for each sample, not {matrix.dtype}{list(matrix.shape)}")
-    return Table.of(source, matrix)
+    return Table.of(source, matrix, original=Original(integers={} if is_sparse(matrix) else _long_integers(matrix)))
+
+
+def _long_integers(matrix: Array) -> dict[int, Array]:
+    """The columns that a float would round. Of several, only the first rows are judged, since they may be on disk."""
+    if matrix.dtype.kind not in "iu" or matrix.itemsize < 8:
+        return {}
+    judged = matrix if matrix.shape[1] == 1 else matrix[:_ROWS_JUDGED]
+    are_long = (judged.max(axis=0, initial=0) >= LARGEST_EXACT) | (judged.min(axis=0, initial=0) <= -LARGEST_EXACT)
+    return {j: matrix[:, j] for j in np.flatnonzero(are_long).tolist()}
 
 
 def _from_columns(columns: list[Any], source: str) -> Table:
     cells, levels = np.empty((len(columns[0]) if columns else 0, len(columns)), order="F"), {}
+    integers, strings = {}, set()
     for j, column in enumerate(columns):
         rows: Any = slice(None)
         if hasattr(column, "factorize") and column.dtype.name in ("str", "string", "category"):
             rows, column = column.factorize(use_na_sentinel=False)  # so that each text is looked at once
         values = np.asarray(column)
+        exact = values
+        if values.dtype.kind == "f" and getattr(column.dtype, "kind", "") in ("i", "u"):  # pandas' Int64 with gaps
+            exact = np.asarray(column.fillna(0))
+        if _long_integers(exact.reshape(-1, 1)):
+            integers[j] = exact[rows]
         if values.dtype.kind == "c":
             raise InputError(f"{source}, column {j + 1} holds complex numbers; split it into two real columns")
         if values.dtype.kind == "m":
@@ -93,5 +111,7 @@ def _from_columns(columns: list[Any], source: str) -> Table:
             texts = values.astype(str).tolist() if values.dtype.kind in "MS" else values.tolist()
             values = np.array([np.nan if text is None else codes.setdefault(str(text), len(codes)) for text in texts])
             levels[j] = list(codes)
+            if all(isinstance(text, str) or str(text) in ("None", "nan", "<NA>") for text in texts):
+                strings.add(j)
         cells[:, j] = values[rows]
-    return Table.of(source, cells, levels=levels)
+    return Table.of(source, cells, levels=levels, original=Original(integers=integers, strings=frozenset(strings)))

@@ -1,7 +1,8 @@
-"""Arrow's columns as a `Table`'s: from parsed CSV, and from Parquet."""
+"""Arrow's columns as a `Table`'s: from parsed CSV, Parquet and Feather."""
 
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from ..arrays import Array, require_memory
 from ..errors import InputError
-from .table import OnDisk, Table
+from .table import LARGEST_EXACT, OnDisk, Original, Spellings, Table
 from .text import reading
 
 
@@ -23,30 +24,74 @@ def as_table(source: str, parsed: Any) -> Table:
     return Table.of(source, cells, levels=levels)
 
 
+def as_spellings(column: Any) -> Spellings:
+    """Of a column of strings that has no nulls."""
+    codes = np.empty(len(column))
+    spelled = _decode(column, codes) or []
+    return codes.astype(int), spelled
+
+
 def read_parquet(path: Path) -> Table:
-    """Decode a column at a time into a temporary file. Decoding rows takes megabytes for each column."""
     from pyarrow import parquet
 
-    spill, levels = tempfile.TemporaryFile(), {}  # noqa: SIM115 (it lives as long as the table)
     with reading(path), parquet.ParquetFile(path) as file:
-        schema, values = file.schema_arrow, np.empty(file.metadata.num_rows)
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        names = [name for name in schema.names if name not in index]
-        if len(set(names)) < len(names):
-            raise InputError(f"{path} has two columns of the same name; rename one")
-        for j, name in enumerate(names):
-            if pa.types.is_nested(kind := schema.field(name).type):
-                raise InputError(f"{path}, column {name!r} holds {kind}; give each value a column of its own")
-            if (texts := _decode(file.read([name], use_threads=False)[name], values)) is not None:
-                levels[j] = texts
-            spill.write(values.data)
-        spill.flush()
-    shape = len(values), len(names)
+        return _by_column(
+            path, file.schema_arrow, file.metadata.num_rows, lambda name: file.read([name], use_threads=False)[name]
+        )
+
+
+def read_feather(path: Path) -> Table:
+    from pyarrow import feather
+
+    with reading(path):
+        whole = feather.read_table(str(path), memory_map=True)
+        return _by_column(path, whole.schema, whole.num_rows, whole.column)
+
+
+def _by_column(path: Path, schema: Any, rows: int, read_column: Callable[[str], Any]) -> Table:
+    """Decode a column at a time into a temporary file. Decoding rows takes megabytes for each column."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    names = [name for name in schema.names if name not in index]
+    if len(set(names)) < len(names):
+        raise InputError(f"{path} has two columns of the same name; rename one")
+    spill, values = tempfile.TemporaryFile(), np.empty(rows)  # noqa: SIM115 (it lives as long as the table)
+    levels, integers, strings, unreadable = {}, {}, set(), {}
+    for j, name in enumerate(names):
+        kind = schema.field(name).type
+        try:
+            column = None if pa.types.is_nested(kind) else read_column(name)
+            texts = None if column is None else _decode(column, values)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            if not (pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)):
+                raise
+            column = None
+        if column is None:
+            unreadable[j], values[:] = str(kind), np.nan
+        elif texts is not None:
+            levels[j] = texts
+            if _is_string(kind):
+                strings.add(j)
+        elif pa.types.is_integer(kind) and (np.abs(values) >= LARGEST_EXACT).any():
+            integers[j] = np.from_dlpack(column.fill_null(0).combine_chunks())
+        spill.write(values.data)
+    spill.flush()
+    shape = rows, len(names)
     cells = OnDisk(lambda: np.memmap(spill, float, "r", shape=shape, order="F"), shape)
     weakref.finalize(cells, spill.close)
     return Table.of(
-        str(path), cells, names=names, levels=levels, notes=["left out the index"] * (names != schema.names)
+        str(path),
+        cells,
+        names=names,
+        levels=levels,
+        notes=[] if names == schema.names else ["left out the index"],
+        original=Original(integers=integers, strings=frozenset(strings)),
+        unreadable=unreadable,
     )
+
+
+def _is_string(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _decode(column: Any, out: Array) -> list[str] | None:

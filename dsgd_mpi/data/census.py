@@ -12,7 +12,9 @@ import numpy as np
 
 from ..errors import InputError
 from . import cells
-from .table import Table
+from .table import LARGEST_EXACT, Table
+
+_LONG = len(str(LARGEST_EXACT))
 
 
 @dataclass
@@ -39,24 +41,33 @@ class Census:
     measures: Tally = field(default_factory=Tally)
     """Those of the words that are a number with a unit."""
     date_formats: tuple[str, ...] = cells.DATE_FORMATS
+    codes: int = 0
+    """How many of the numbers have a leading zero, or too many digits for a float."""
+    widths: set[int] = field(default_factory=set)
+    """The lengths of the numbers."""
 
     @classmethod
     def of(cls, table: Table, j: int, date_format: str | None) -> Self:
         census = cls(date_formats=(date_format,)) if date_format else cls()
-        column, levels = table.column(j), table.levels_of(j)
-        present = column[~np.isnan(column)]
-        if levels is None:
+        if table.levels_of(j) is None and j not in table.code_like():
+            present = (column := table.column(j))[~np.isnan(column)]
             census.numbers = Tally(len(present), set(map(hash, np.unique(present)[:1000].tolist())))
             return census
-        for level, count in zip(levels, np.bincount(present.astype(int), minlength=len(levels)), strict=True):
+        codes, levels = table.spellings(j)
+        for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
             if count and not cells.is_missing(cell := cells.key(level)):
                 tally = census._tally_for(cell, table.decimal)
                 tally.count(cell, int(count))
                 if tally is census.words and cells.has_unit(cell):
                     census.measures.count(cell, int(count))
+                if tally is census.numbers:
+                    census.widths.add(len(cell))
+                    census.codes += int(count) if _is_code(cell) else 0
         return census
 
     def _tally_for(self, cell: str, decimal: str) -> Tally:
+        if cell.isascii() and cell.isdecimal():
+            return self.numbers
         if cells.number(cell, decimal) is None and cells.is_meant_as_date(cell):
             if fitting := tuple(form for form in self.date_formats if cells.date(cell, form) is not None):
                 self.date_formats = fitting
@@ -67,7 +78,18 @@ class Census:
     def __add__(self, other: Self) -> "Census":
         tallies = self.numbers + other.numbers, self.dates + other.dates, self.words + other.words
         shared = tuple(form for form in self.date_formats if form in other.date_formats)
-        return Census(*tallies, self.measures + other.measures, shared or self.date_formats)
+        measures, codes = self.measures + other.measures, self.codes + other.codes
+        return Census(*tallies, measures, shared or self.date_formats, codes, self.widths | other.widths)
+
+    @property
+    def has_codes(self) -> bool:
+        """One 07 among numbers of any length is a slip, but one 07030 among five-digit numbers is a postcode."""
+        return self.codes > 0 and (len(self.widths) == 1 or self.codes > 0.05 * self.numbers.cells)
+
+    @property
+    def mostly_differs(self) -> bool:
+        values = self.numbers + self.words
+        return len(values.distinct) > max(10, 0.8 * values.cells)
 
     @property
     def kind(self) -> str:
@@ -88,3 +110,10 @@ class Census:
                 f"pass --date-format {min(day_first)} or {min(month_first)}"
             )
         return self.date_formats[0]
+
+
+def _is_code(cell: str) -> bool:
+    digits = cell.removeprefix("-")
+    if not digits.isdecimal():
+        return False
+    return (len(cell) > 1 and cell[0] == "0") or (len(digits) >= _LONG and float(digits) >= LARGEST_EXACT)

@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array, Matrix, is_sparse
 from ..errors import InputError
 from . import cells
+from .spellings import category_codes
 from .table import Table, pick
 
 _CHUNK_CELLS = 1 << 17  # a megabyte, which stays in cache through the passes over it
@@ -47,7 +48,8 @@ class Columns:
         }
         hot = np.empty((len(table), len(self.categories)), np.int32)
         for places, (j, names) in zip(hot.T, self.categories.items(), strict=True):
-            places[:] = category_codes(table, j, {name: place for place, name in enumerate(names, start_of)})
+            codes = category_codes(table, j, names)
+            places[:] = np.where(codes < 0, -1, start_of + codes)
             start_of += len(names)
 
         whole = self.sparse and (is_sparse(table.matrix) or bool(self.categories))
@@ -111,34 +113,6 @@ def numbers(table: Table, j: int, date_format: str | None = None) -> Array:
         column = values[np.fmin(column, len(levels)).astype(int)]
     _refuse_infinity(column[:, np.newaxis], table, 0, np.array([j]))
     return column
-
-
-def spellings(table: Table, j: int) -> tuple[Array, list[str]]:
-    """A column as text, whatever it was read as: each row's code, and each code's spelling."""
-    column, levels = table.column(j), table.levels_of(j)
-    if levels is None:
-        values, codes = np.unique(column, return_inverse=True)
-        return codes, [repr(value).removesuffix(".0") for value in values.tolist()]
-    return np.fmin(column, len(levels)).astype(int), [*levels, ""]
-
-
-def category(spelling: str) -> str:
-    """The name under which a category is stored. 01 and 1.0 are 1, as they are in a column without words.
-
-    A closing full stop does not count: the census data's test file, for one, ends each label with one.
-    """
-    cell = cells.key(spelling).removesuffix(".")
-    if cell in ("true", "false"):
-        return f"{cells.NUMBER_WORDS[cell]:g}"
-    if cell[-1:].isdigit() and (value := cells.number(cell, ".")) is not None:
-        return repr(value).removesuffix(".0")
-    return "" if cells.is_missing(cell) else cell
-
-
-def category_codes(table: Table, j: int, code_of: dict[str, int]) -> Array:
-    """Each row's category, or -1 where `code_of` does not know it."""
-    codes, spelled = spellings(table, j)
-    return np.array([code_of.get(category(spelling), -1) for spelling in spelled], np.int32)[codes]
 
 
 def _refuse_infinity(chunk: Matrix, table: Table, first_row: int, columns: Array) -> None:

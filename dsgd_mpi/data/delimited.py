@@ -1,9 +1,11 @@
 """CSV and its relatives. pyarrow parses; a column that is not all numbers stays text for now."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from io import BytesIO, StringIO
 from itertools import islice
 from pathlib import Path
@@ -16,24 +18,29 @@ import pyarrow.csv
 from ..arrays import Array
 from ..errors import InputError, counted
 from ..options import Options
-from .arrow import as_table
-from .cells import MISSING, key
+from .arrow import as_spellings, as_table
+from .cells import MISSING, is_value, key
 from .layout import COMMENT, Known, Layout, Record, find_layout, ragged, records
-from .table import Table
-from .text import read_utf8
+from .table import Original, Spellings, Table
 
 _BLOCK_BYTES_PER_COLUMN = 2500
 _TOTALS = {"total", "totals", "grand total", "sum"}
+
+_CODE = r"(0\d+|-?\d{16,})"
+_WINDOWS, _WINDOW_BYTES = 32, 1 << 13
 
 
 def read_delimited(path: Path, text: bytes, options: Options, known: Known | None = None) -> Table:
     leading = re.match(rb"(?:\s*(#+ .*))*", text)
     text, comments = COMMENT.subn(b"", text) if b"#" in text else (text, 0)
     layout = find_layout(text, (leading and leading[1]) or b"", str(path), options, known)
+    repeats = 0
+    if options.encoding_version > 1:
+        text, repeats = _without_repeated_header(text, layout)
 
     def rows() -> Iterator[Record]:
         """The data again, slowly, to find the line that a message should name."""
-        found = records(COMMENT.sub(b"", read_utf8(path)), layout.separator)
+        found = records(text, layout.separator)
         return (
             row for row in found if row.line >= layout.first_line and (len(row.cells) == layout.width or any(row.cells))
         )
@@ -42,11 +49,7 @@ def read_delimited(path: Path, text: bytes, options: Options, known: Known | Non
         parsed = as_table(str(path), _parse(text, layout))
     except pa.ArrowInvalid as error:
         odd = next((row for row in rows() if len(row.cells) != layout.width), None)
-        raise (
-            ragged(str(path), odd, layout.width)
-            if odd
-            else InputError(f"cannot read {path}; is a quote left open? {str(error)[:200]}")
-        ) from None
+        raise (ragged(str(path), odd, layout.width) if odd else _unparsable(path, text, error)) from None
 
     kept = np.arange(len(parsed))
     if known is None:  # rows for a model are all kept, so that its predictions line up with them
@@ -61,13 +64,62 @@ def read_delimited(path: Path, text: bytes, options: Options, known: Known | Non
     cells = parsed.matrix if len(kept) == len(parsed) else parsed.matrix[kept]
     notes = [] if layout.header else ["found no header, so the columns go by their numbers"]
     notes += [f"skipped {counted(comments, 'comment line')}"] * (comments > 0)
+    if repeats:
+        notes.append(f"skipped {counted(repeats, 'repeated header')}")
     table = Table.of(str(path), cells, levels=parsed.levels, decimal=layout.decimal, place=line_of, notes=notes)
     if table.levels and b'"' in text:
         _refuse_open_quotes(table, layout, text.count(b'"') % 2 == 1)
-    return _trimmed(table, layout.header, known)
+    table, start = _trimmed(table, layout.header, known)
+    return replace(table, original=_original(table, text, layout, kept[: len(table)], start))
 
 
-def _parse(text: bytes, layout: Layout) -> Any:
+def _without_repeated_header(text: bytes, layout: Layout) -> tuple[bytes, int]:
+    """Files that were joined end to end each bring their header. Blanking it keeps the lines' numbers."""
+    if not layout.header or layout.width < 2 or all(map(is_value, filter(None, layout.header))):
+        return text, 0
+    above = list(islice(BytesIO(text), layout.first_line - 1))
+    start, header = sum(map(len, above)), above[-1].strip() if above else b""
+    if not header or text.find(header, start) < 0:
+        return text, 0
+    below, repeats = re.subn(rb"(?m)^(?:%b)?[ \t]*%b[ \t]*$" % (codecs.BOM_UTF8, re.escape(header)), b"", text[start:])
+    return text[:start] + below, repeats
+
+
+def _unparsable(path: Path, text: bytes, error: Exception) -> InputError:
+    if text.count(b'"') % 2 == 0 and "straddl" in str(error):  # pyarrow's word for a row that outgrows its block
+        return InputError(f"{path} has a cell or row of over 2 MB; shorten it, or save the table as Parquet")
+    return InputError(f"cannot read {path}; is a quote left open? {str(error)[:200]}")
+
+
+def _original(table: Table, text: bytes, layout: Layout, rows: Array, start: int) -> Original:
+    """`table` holds these `rows` of the text, and its columns from `start` on. It is parsed again only on demand."""
+    as_text = cache(lambda: _parse(text, layout, as_text=True))
+
+    def typed(j: int) -> Spellings:
+        codes, spelled = as_spellings(as_text().column(start + j))
+        if j not in table.levels:
+            spelled = [spelling.replace(layout.decimal, ".") for spelling in spelled]
+        return codes[rows], spelled
+
+    def has_code(j: int) -> bool:
+        from pyarrow import compute
+
+        return bool(compute.any(compute.match_substring_regex(as_text().column(start + j), rf"^ *{_CODE} *$")).as_py())
+
+    suspects = set(range(table.width)) - table.levels.keys() if _may_hold_codes(text, layout) else set()
+    return Original(typed, frozenset(filter(has_code, suspects)))
+
+
+def _may_hold_codes(text: bytes, layout: Layout) -> bool:
+    """A large file is judged by windows all through it."""
+    edge = "[\n" + (" \t" if layout.separator == " " else re.escape(layout.separator)) + "]"
+    code = re.compile(f'{edge}[ "]*{_CODE}[ "]*{edge}'.encode())
+    step = max(_WINDOW_BYTES, len(text) // _WINDOWS)
+    windows = (text[max(0, start - 100) : start + _WINDOW_BYTES] for start in range(0, len(text), step))
+    return any(map(code.search, [b"\n" + text[:100], *windows, text[-_WINDOW_BYTES:] + b"\n"]))
+
+
+def _parse(text: bytes, layout: Layout, as_text: bool = False) -> Any:
     start, separator = sum(map(len, islice(BytesIO(text), layout.first_line - 1))), layout.separator
     has_quotes = text.find(b'"', start) >= 0
     if has_quotes and (separator == " " or f'{separator} "'.encode() in text):
@@ -77,11 +129,10 @@ def _parse(text: bytes, layout: Layout) -> Any:
     raw = pa.py_buffer(text if text.endswith(b"\n") and start < len(text) else text + b"\n")[start:]
     # Small enough to be converted from cache, and large enough that each column has a run of cells.
     block_size = min(1 << 30, max(1 << 21, _BLOCK_BYTES_PER_COLUMN * layout.width))
+    names = [str(j) for j in range(layout.width)]
     return pyarrow.csv.read_csv(
         raw,
-        pyarrow.csv.ReadOptions(
-            column_names=[str(j) for j in range(layout.width)], block_size=block_size, use_threads=len(raw) > block_size
-        ),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=block_size, use_threads=len(raw) > block_size),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             quote_char=has_quotes and '"',
@@ -89,7 +140,12 @@ def _parse(text: bytes, layout: Layout) -> Any:
             invalid_row_handler=lambda row: "error" if row.text.replace(separator, "").strip() else "skip",
         ),
         pyarrow.csv.ConvertOptions(
-            null_values=MISSING, strings_can_be_null=True, true_values=[], false_values=[], decimal_point=layout.decimal
+            column_types=dict.fromkeys(names, pa.string()) if as_text else None,
+            null_values=MISSING,
+            strings_can_be_null=not as_text,
+            true_values=[],
+            false_values=[],
+            decimal_point=layout.decimal,
         ),
     )
 
@@ -118,8 +174,11 @@ def _refuse_open_quotes(table: Table, layout: Layout, has_odd_quote: bool) -> No
                     raise InputError(f"{cell}: a quote left open takes in {counted(len(swallowed), 'further line')}")
 
 
-def _trimmed(table: Table, names: list[str] | None, known: Known | None) -> Table:
-    """Without a row of totals, the empty columns that separators at the edges make, and an unnamed index."""
+def _trimmed(table: Table, names: list[str] | None, known: Known | None) -> tuple[Table, int]:
+    """Without a row of totals, the empty columns that separators at the edges make, and an unnamed index.
+
+    The number is that of the first column that is left.
+    """
     cells, notes = table.matrix, list(table.notes)
     if _ends_in_totals(cells, table.levels, _TOTALS - known.categories if known else _TOTALS):
         cells = cells[:-1]
@@ -137,12 +196,13 @@ def _trimmed(table: Table, names: list[str] | None, known: Known | None) -> Tabl
     if names and stop - start > 1 and re.fullmatch(r"|#|Unnamed: \d+", names[start]):
         start += 1
         notes.append("left out the unnamed index column")
-    return replace(
+    trimmed = replace(
         Table.of(table.source, cells[:, start:stop], decimal=table.decimal, place=table.place),
         names=names and [name or str(j + 1) for j, name in enumerate(names[start:stop])],
         levels={j - start: levels for j, levels in table.levels.items() if start <= j < stop},
         notes=notes,
     )
+    return trimmed, start
 
 
 def _ends_in_totals(cells: Array, levels: dict[int, list[str]], words: set[str]) -> bool:

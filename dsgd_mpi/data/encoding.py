@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from ..arrays import Array, Matrix
-from .cells import name_key
+from .cells import key, name_key
 from .columns import Columns
 from .layout import Known
 from .scaling import Scaling
@@ -29,7 +29,7 @@ class Encoding:
     def known(self) -> Known:
         schema = self.schema
         widths = {schema.width, schema.width - (schema.target is not None), self.columns.count}
-        categories = frozenset().union(*self.columns.categories.values())
+        categories = frozenset(key(name) for names in self.columns.categories.values() for name in names)
         return Known(frozenset(map(name_key, schema.names or ())), frozenset(widths), categories, schema.decimal)
 
     @property
@@ -50,6 +50,8 @@ class Encoding:
 
     @classmethod
     def from_record(cls, record: dict[str, Any], arrays: Mapping[str, Array]) -> Self:
+        if "version" not in record["schema"]:
+            record = _from_format_1(record)
         columns = dict(record["columns"])
         for by_column in ("dates", "categories"):  # JSON's keys are text
             columns[by_column] = {int(j): value for j, value in columns[by_column].items()}
@@ -60,3 +62,8 @@ class Encoding:
             scaling,
             record["target"] and Target(**record["target"]),
         )
+
+
+def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    target = record["target"] and record["target"] | {"is_folded": True}
+    return record | {"schema": record["schema"] | {"version": 1}, "target": target}

@@ -3,7 +3,7 @@
 import hashlib
 import socket
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -15,14 +15,16 @@ from ..options import Options
 from . import survey
 from .columns import Columns
 from .encoding import Encoding
-from .notes import describe
+from .notes import describe, describe_merges
 from .partition import hold_out, shards
 from .parts import Part, Parts
 from .placement import Placement, Rows, cut
 from .read import Reader, Source, is_name, read
 from .scaling import Scaling
-from .schema import Schema, find_all
+from .schema import Schema, find_all, pandas_index
+from .table import Table
 from .target import Target
+from .task import learn_target
 from .weights import row_weights, weigh
 
 # Each use of the seed draws from a stream of its own.
@@ -78,14 +80,20 @@ def load(
     schema = schemas[0].widened(schemas)
     parts = sources.map(lambda source: _part(source, schema, given, task is not None))
     categorical = sources.survey(lambda source: find_all(source.table, options.categorical))[0]
+    kept = sources.survey(lambda source: find_all(source.table, options.keep))[0]
 
-    target = None if task is None else survey.learn_target(parts, task, schema.target in categorical)
+    target, other_task = None, ""
+    if task is not None:
+        targets = parts.map(lambda part: cast(Table, part.target))
+        target, other_task = learn_target(targets, task, schema.target in categorical, options)
     _split(parts, target, options)
     if target is not None and target.classes is None and task != "as given" and options.standardize:
         target = survey.standardized(target, parts, options.intercept)
         parts.map(lambda part: _label(part, target))
 
-    schema, columns = _columns(parts, schema, categorical, options)
+    # A bare array is taken to be features that the caller has chosen.
+    is_table = network.announce(schema.names is not None or is_name(given.data))
+    schema, columns = _columns(parts, schema, categorical, kept, is_table, options)
     is_shared = options.partition == "shared" and not parts.per_worker
     _require_room(parts, columns, options, is_shared, workers)
     moments = survey.learn_moments(parts, columns)
@@ -131,7 +139,9 @@ def load(
             training,
             validation,
             is_shared,
-        ),
+            other_task,
+        )
+        + describe_merges([parts] if checked is parts else [parts, checked], encoding),
     )
 
 
@@ -143,6 +153,8 @@ def _part(source: Source, schema: Schema, given: Given, needs_target: bool) -> P
     features, target = schema.match(source)
     if needs_target and target is None:
         raise InputError(f"{features.source} has no target column")
+    if {*pandas_index(source.table)} & {*schema.ignored}:
+        features = replace(features, notes=[*features.notes, "left out the index"])
     return Part(features, target, row_weights(given.sample_weight, features))
 
 
@@ -169,18 +181,28 @@ def _split(parts: Parts[Part], target: Target | None, options: Options) -> None:
     parts.map(split)
 
 
-def _columns(parts: Parts[Part], schema: Schema, categorical: list[int], options: Options) -> tuple[Schema, Columns]:
+def _columns(
+    parts: Parts[Part], schema: Schema, categorical: list[int], keep: list[int], is_table: bool, options: Options
+) -> tuple[Schema, Columns]:
     """How to encode the features, once those that only identify a row are left out."""
     features = schema.features
-    kinds = survey.learn_kinds(parts, set(np.flatnonzero(np.isin(features, categorical)).tolist()), options.date_format)
-    if identifiers := [j for j in kinds if kinds[j] == "identifier"]:
+    as_categories, to_keep = (set(np.flatnonzero(np.isin(features, each)).tolist()) for each in (categorical, keep))
+    settled = {}
+    if not is_table:
+        to_keep = to_keep.union(*parts.survey(lambda part: part.features.code_like()))
+    elif options.encoding_version > 1:
+        numbering = survey.learn_identifiers(parts) - to_keep
+        if len(numbering) < len(features):  # with nothing else to learn from, they are meant as features
+            settled = dict.fromkeys(sorted(numbering), "identifier")
+    kinds = survey.learn_kinds(parts, settled | dict.fromkeys(as_categories, "category"), to_keep, options)
+    if identifiers := [j for j in sorted(kinds) if kinds[j] == "identifier"]:
         kept, left_out = np.delete(np.arange(len(features)), identifiers), features[identifiers].tolist()
-        note = f"left out, as nearly every row differs: {listing(map(schema.name, left_out))}"
+        note = f"left out, as nearly every row differs: {listing(map(schema.name, left_out))} (--keep overrides)"
         schema = parts.survey(lambda part: schema.ignoring(left_out, part.features.source))[0]
         kinds = {new: kinds[old] for new, old in enumerate(kept.tolist()) if old in kinds}
         for part in parts.own:
             part.features = replace(part.features.select(kept), notes=[*part.features.notes, note])
-    return schema, survey.learn_columns(parts, kinds)
+    return schema, survey.learn_columns(parts, kinds, options)
 
 
 def _shards(part: Part, per_worker: bool, target: Target | None, options: Options, workers: int) -> list[Array]:

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from ..arrays import is_sparse
 from ..errors import counted, listing
 from .encoding import Encoding
 from .parts import Part, Parts
 from .placement import Rows
 from .scaling import Moments
-from .table import Table
+from .spellings import count_spellings, group_alike, merges
 
-_FEW_ROWS, _ROWS_JUDGED = 5, 30
+_FEW_ROWS = 5
 
 
 def describe(
@@ -21,6 +20,7 @@ def describe(
     training: Rows,
     validation: Rows,
     shared: bool,
+    other_task: str,
 ) -> list[str]:
     columns, target = encoding.columns, encoding.target
     rows, unlabelled = np.sum(parts.survey(lambda part: (len(part.targets), np.isnan(part.targets).sum())), axis=0)
@@ -30,7 +30,8 @@ def describe(
         f"{training.total:,} rows train {checked}"
     ]
     if target is not None:
-        notes.append(f"target: {target.describe()}")
+        remedy = f"; if that is wrong, pass --task {other_task}" if other_task else ""
+        notes.append(f"target: {target.describe()}{remedy}")
     if unlabelled:
         notes.append(f"left out {counted(unlabelled, 'row')} with no target")
     if not shared and training.sizes.min() < _FEW_ROWS:
@@ -44,7 +45,12 @@ def describe(
     gaps = moments.rows - moments.present[: len(columns.numeric)]
     treated = {
         "encoded as categories": [f"{table.name(j)} ({len(names)})" for j, names in columns.categories.items()],
-        "warning: a feature that numbers the rows, so perhaps one to --ignore": _counting_up(table),
+        "spellings that stay apart, unless --spellings merged": [
+            f"{table.name(j)} ({' and '.join(map(repr, group))})"
+            for j, names in columns.categories.items()
+            for group in group_alike(names).values()
+            if len(group) > 1
+        ],
         "read as dates": [table.name(j) for j in columns.dates],
         f"filled {counted(gaps.sum(), 'empty training cell')} with the mean": [
             table.name(j) for j in columns.numeric[gaps > 0]
@@ -58,10 +64,21 @@ def describe(
     ]
 
 
-def _counting_up(table: Table) -> list[str]:
-    """The columns that may be an identifier, or else a time."""
-    if is_sparse(table.matrix) or len(table) < _ROWS_JUDGED:
-        return []
-    _, first = next(table.chunks(_ROWS_JUDGED))
-    rising = np.flatnonzero((first[1:] == first[:-1] + 1).all(axis=0)).tolist()
-    return [table.name(j) for j in rising if not table.levels_of(j)]
+def describe_merges(data_sets: list[Parts[Part]], encoding: Encoding) -> list[str]:
+    """A line for each column in which a spelling was read as another."""
+    target = encoding.target
+
+    def in_file(part: Part) -> list[tuple[str, str]]:
+        columns = [(part.features, j, names) for j, names in encoding.columns.categories.items()]
+        if target and target.is_text and part.target:
+            columns.append((part.target, 0, [str(label) for label in target.classes or ()]))
+        return [
+            (table.label(j), merge) for table, j, names in columns for merge in merges(count_spellings(table, j), names)
+        ]
+
+    by_column: dict[str, set[str]] = {}
+    for parts in data_sets:
+        for found in parts.survey(in_file):
+            for column, merge in found:
+                by_column.setdefault(column, set()).add(merge)
+    return [f"merged spellings in {column}: {listing(sorted(found))}" for column, found in by_column.items()]

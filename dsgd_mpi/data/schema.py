@@ -1,5 +1,6 @@
 """Which columns are the features and the target, and how to find them again in another table."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +11,9 @@ from ..errors import InputError, counted, listing
 from ..options import Options
 from .cells import name_key
 from .read import Source
-from .table import Table
+from .table import Original, Table
+
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Schema:
     ignored: list[int]
     first_index: int | None
     decimal: str
+    version: int
+    """The option `encoding_version`."""
 
     @classmethod
     def of(cls, source: Source, options: Options, needs_target: bool) -> Self:
@@ -30,12 +35,17 @@ class Schema:
         if source.target is not None and options.target is not None:
             raise InputError(f"the target of {table.source} is given apart from its columns; leave --target out")
         ignored = find_all(table, options.ignore)
+        if both := [table.label(j) for j in find_all(table, options.keep) if j in ignored]:
+            raise InputError(f"{table.source}, {both[0]} is in both --keep and --ignore; take it out of one")
+        if options.encoding_version > 1:
+            ignored += {*pandas_index(table)} - {*find_all(table, options.keep)}
         if options.target is not None:
             target = table.find(options.target)
         elif source.target is None and needs_target:
             target = next((j for j in reversed(range(table.width)) if j not in ignored), 0)
         names = list(table.names) if table.names else None
-        return cls(table.width, names, target, [], table.first_index, table.decimal).ignoring(ignored, table.source)
+        schema = cls(table.width, names, target, [], table.first_index, table.decimal, options.encoding_version)
+        return schema.ignoring(ignored, table.source)
 
     def ignoring(self, columns: list[int], source: str) -> Self:
         schema = replace(self, ignored=sorted({*self.ignored, *columns}))
@@ -72,7 +82,12 @@ class Schema:
                 f"{counted(len(features), 'feature')} from a table of {counted(self.width, 'column')}"
                 + ("; pass a single row as a table of one row" if table.width == 1 else "")
             )
-        return table.select(features), source.target or (None if target is None else table.select([target]))
+        labels = source.target or (None if target is None else table.select([target]))
+        return self._usable(table.select(features)), None if labels is None else self._usable(labels)
+
+    def _usable(self, table: Table) -> Table:
+        table.require_readable()
+        return replace(table, original=Original()) if self.version == 1 else table
 
     def _by_name(self, table: Table, names: list[str]) -> tuple[Array, int | None]:
         places: dict[str, list[int]] = {}
@@ -106,6 +121,11 @@ class Schema:
         first = min(other.first_index or 0 for other in others)
         stop = max(other.width + (other.first_index or 0) for other in others)
         return replace(self, width=stop - first, first_index=first)
+
+
+def pandas_index(table: Table) -> list[int]:
+    """A data frame's index keeps such a name when another program copies the file without pandas' metadata."""
+    return [j for j, name in enumerate(table.names or ()) if _PANDAS_INDEX.fullmatch(name)]
 
 
 def find_all(table: Table, wanted: tuple[str, ...]) -> list[int]:

@@ -1,37 +1,26 @@
 """Learn an `Encoding` from a data set's files. Only summaries of them travel between ranks."""
 
 import operator
+from collections import Counter
 from dataclasses import replace
 from functools import reduce
-from itertools import compress
 
 import numpy as np
 
 from ..arrays import is_sparse
 from ..errors import InputError
-from ..models.catalogue import Task
+from ..options import Options
 from .census import Census
-from .columns import Columns, category, spellings
+from .columns import Columns
+from .identifiers import is_named_as_time, numeric_identifiers
 from .parts import Part, Parts
 from .scaling import Moments
+from .spellings import count_spellings, distinct_spellings, folded
 from .table import Table
-from .target import Target, labels_in
+from .target import Target
 
 # Below these shares of non-zero cells the rows are kept sparse: if they came so, and if they did not.
 _STAYS_SPARSE, _BECOMES_SPARSE = 0.3, 0.05
-
-
-def learn_target(parts: Parts[Part], task: Task, is_categorical: bool) -> Target:
-    targets: Parts[Table] = parts.map(lambda part: part.target)  # type: ignore[arg-type, return-value]
-    label, where, has_text = zip(*targets.survey(lambda t: (t.label(0), t.source, bool(t.texts()))), strict=True)
-    kind = "category" if is_categorical else "number"
-    if any(has_text) and not is_categorical:
-        kind = reduce(operator.add, targets.survey(lambda table: Census.of(table, 0, None))).kind
-    if kind in ("date", "identifier"):
-        holds = "dates" if kind == "date" else "a different text on nearly every row"
-        parts.network.refuse(f"{where[0]}, {label[0]} holds {holds}; choose the column to predict with --target")
-    found = targets.survey(lambda table: labels_in(table, kind == "category"))
-    return parts.network.on_each(lambda: Target.of(label[0], where[0], found, kind == "category", task))
 
 
 def standardized(target: Target, parts: Parts[Part], intercept: bool) -> Target:
@@ -45,30 +34,49 @@ def standardized(target: Target, parts: Parts[Part], intercept: bool) -> Target:
     )
 
 
-def learn_kinds(parts: Parts[Part], categorical: set[int], date_format: str | None) -> dict[int, str]:
+def learn_identifiers(parts: Parts[Part]) -> set[int]:
+    """The columns of numbers that identify the rows of every file."""
+    return set.intersection(*parts.survey(lambda part: numeric_identifiers(part.features)))
+
+
+def learn_kinds(parts: Parts[Part], settled: dict[int, str], kept: set[int], options: Options) -> dict[int, str]:
     """For each feature that is not plain numbers: `category`, `identifier`, `number`, or its dates' format."""
-    doubtful = sorted(set().union(*parts.survey(lambda part: set(part.features.texts()))) - categorical)
-    censuses = parts.survey(lambda part: [Census.of(part.features, j, date_format) for j in doubtful])
-    census = {j: reduce(operator.add, of_files) for j, *of_files in zip(doubtful, *censuses, strict=True)}
 
-    def kinds(part: Part) -> dict[int, str]:
+    def doubtful_in(part: Part) -> set[int]:
         table = part.features
-        return {
-            j: each.date_format(f"{table.source}, {table.label(j)}") if each.kind == "date" else each.kind
-            for j, each in census.items()
-        }
+        return {*table.texts(), *(j for j in table.code_like() - kept if not is_named_as_time(table, j))}
 
-    return parts.survey(kinds)[0] | dict.fromkeys(categorical, "category")
+    doubtful = sorted(set().union(*parts.survey(doubtful_in)) - settled.keys())
+    censuses = parts.survey(lambda part: [Census.of(part.features, j, options.date_format) for j in doubtful])
+    by_column = {j: reduce(operator.add, of_files) for j, *of_files in zip(doubtful, *censuses, strict=True)}
+
+    def kind_of(table: Table, j: int, census: Census) -> str:
+        if census.kind == "date":
+            return census.date_format(f"{table.source}, {table.label(j)}")
+        if j in kept:
+            return "category" if census.kind == "identifier" else census.kind
+        if options.encoding_version > 1 and census.has_codes and not is_named_as_time(table, j):
+            if not census.mostly_differs:
+                return "category"
+            if len(census.widths) == 1:
+                return "identifier"
+        return census.kind
+
+    return parts.survey(lambda part: {j: kind_of(part.features, j, by_column[j]) for j in doubtful})[0] | settled
 
 
-def learn_columns(parts: Parts[Part], kinds: dict[int, str]) -> Columns:
-    def seen(part: Part) -> dict[int, set[str]]:
-        found = ((j, *spellings(part.features, j)) for j in sorted(kinds) if kinds[j] == "category")
-        return {j: {*map(category, compress(names, np.bincount(codes[part.training])))} for j, codes, names in found}
+def learn_columns(parts: Parts[Part], kinds: dict[int, str], options: Options) -> Columns:
+    def seen(part: Part) -> dict[int, Counter[str]]:
+        return {j: count_spellings(part.features, j, part.training) for j in sorted(kinds) if kinds[j] == "category"}
+
+    def names(counts: Counter[str]) -> list[str]:
+        if options.encoding_version == 1:
+            return sorted({*map(folded, counts)})
+        return sorted(distinct_spellings(counts, options.spellings), key=lambda name: (folded(name), name))
 
     count, cells_stored, cells = _sizes(parts)
     in_files = parts.survey(seen)
-    categories = {j: sorted(set().union(*(each[j] for each in in_files))) for j in in_files[0]}
+    categories = {j: names(sum((each[j] for each in in_files), Counter())) for j in in_files[0]}
     columns = Columns(count, {j: kind for j, kind in kinds.items() if kind not in ("category", "number")}, categories)
     if cells_stored < cells:
         return replace(columns, sparse=cells_stored < _STAYS_SPARSE * cells)

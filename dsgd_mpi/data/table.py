@@ -11,6 +11,12 @@ from ..arrays import Array, Matrix, is_sparse
 from ..errors import InputError, listing, unknown
 from .cells import name_key
 
+LARGEST_EXACT = 2**53
+"""From here on, neighbouring whole numbers can be the same float."""
+
+Spellings = tuple[Array, list[str]]
+"""A column as text: each row's code, and each code's spelling."""
+
 
 class Cells(Protocol):
     """A matrix that is read a few rows at a time, so that it need not fit in memory."""
@@ -57,6 +63,20 @@ def _row_number(row: int) -> str:
 
 
 @dataclass(frozen=True)
+class Original:
+    """What the source says about its columns beyond their numbers. It goes by the cells' numbering."""
+
+    typed: Callable[[int], Spellings] | None = None
+    """Reads a column of a text file again, as it was typed."""
+    code_like: frozenset[int] = frozenset()
+    """Those of its number columns that have a leading zero or a very long number."""
+    integers: dict[int, Array] = field(default_factory=dict)
+    """Columns of whole numbers that are too long for a float."""
+    strings: frozenset[int] = frozenset()
+    """Columns that the source itself calls text, even if they hold only digits."""
+
+
+@dataclass(frozen=True)
 class Table:
     """Every cell is a number, or NaN if it is empty. In a text column the number indexes its `levels`."""
 
@@ -71,6 +91,9 @@ class Table:
     first_index: int | None = None
     """For LIBSVM, the index that column 0 has in the file."""
     notes: Sequence[str] = ()
+    original: Original = field(default_factory=Original)
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """The type of each column that was left empty, because it is neither numbers nor text."""
 
     @classmethod
     def of(cls, source: str, cells: Any, **details: Any) -> Self:
@@ -112,6 +135,31 @@ class Table:
         """The levels of each text column."""
         shown = np.flatnonzero(np.isin(self.picked, list(self.levels)))
         return {int(j): self.levels[self.picked[j]] for j in shown}
+
+    def code_like(self) -> set[int]:
+        """The columns of numbers whose spelling says more than their value."""
+        return set(np.flatnonzero(np.isin(self.picked, [*self.original.code_like, *self.original.integers])).tolist())
+
+    def is_strings(self, j: int) -> bool:
+        return self.picked[j] in self.original.strings
+
+    def spellings(self, j: int) -> Spellings:
+        """A column as text, whatever it was read as."""
+        column, levels, original = self.column(j), self.levels_of(j), self.original
+        if original.typed and (levels is None or np.isnan(column).any()):
+            return original.typed(int(self.picked[j]))
+        if levels is not None:
+            return np.fmin(column, len(levels)).astype(int), [*levels, ""]
+        values, codes = np.unique(original.integers.get(self.picked[j], column), return_inverse=True)
+        spelled = [repr(value).removesuffix(".0") for value in values.tolist()]
+        return np.where(np.isnan(column), len(spelled), codes), [*spelled, ""]
+
+    def require_readable(self) -> None:
+        for j in np.flatnonzero(np.isin(self.picked, list(self.unreadable))).tolist():
+            raise InputError(
+                f"{self.source}, {self.label(j)} holds {self.unreadable[self.picked[j]]}; "
+                "give each value a column of its own, or leave it out with --ignore"
+            )
 
     def name(self, j: int) -> str:
         return self.names[self.picked[j]] if self.names else str(self.picked[j] + 1)

@@ -30,7 +30,8 @@ class Layout:
         if data is None and self.data is None:
             raise InputError("this embedding's data came from Python, so pass it again: dsgd_mpi.resume(folder, X)")
         found = self.data.find(changes["out"], "data", [self.digest]) if self.data and data is None else data
-        return found, self.options | {"quiet": None, "threads": None} | changes
+        saved = {"encoding_version": 1} | self.options  # which format 1 does not store
+        return found, saved | {"quiet": None, "threads": None} | changes
 
 
 CLASSES = (Layout, Place, State, Dbd, Lbfgs, Forces)

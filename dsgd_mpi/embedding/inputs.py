@@ -15,7 +15,17 @@ from ..options import Options
 from .components import principal_scores
 from .options import EmbedOptions
 
-_READING = ("target", "ignore", "categorical", "header", "decimal", "date_format")
+_READING = (
+    "target",
+    "ignore",
+    "keep",
+    "categorical",
+    "spellings",
+    "header",
+    "decimal",
+    "date_format",
+    "encoding_version",
+)
 _MOST_DENSE_CELLS = 1 << 26
 
 
@@ -41,16 +51,21 @@ class Inputs:
 
 
 def read_source(given: Given, options: EmbedOptions) -> Source:
-    return read(given.data, given.y, Options.of(header=options.header, decimal=options.decimal))
+    return read(given.data, given.y, _reading(options))
+
+
+def _reading(options: EmbedOptions) -> Options:
+    return Options.of(**{name: getattr(options, name) for name in _READING}, validation="train", standardize=False)
 
 
 def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
-    reading = Options.of(**{name: getattr(options, name) for name in _READING}, validation="train", standardize=False)
+    reading = _reading(options)
     if reading.target is None and source.target is None:
         reading = replace(reading, target=_natural_target(source.table, given, reading))
     target = Schema.of(source, reading, needs_target=False).match(source)[1]
     data = load(given, reading, None, 1, Network(), lambda *_: source)
-    (points, ranges), notes = _scaled(data.training.held.features, options.scale), data.notes[1:]
+    features, notes = data.training.held.features, data.notes[1:]
+    points, ranges = _scaled(features, "absmax" if options.scale == "auto" else options.scale)
     if not points.shape[1]:
         raise InputError(f"all rows of {source.table.source} are the same, so there is nothing to embed")
     constant = data.encoding.columns.width - points.shape[1]
@@ -58,23 +73,36 @@ def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
     notes.insert(0, f"{source.table.source}: {shape}" + f", and {constant:,} that are constant" * bool(constant))
     widest = 1 + int(np.searchsorted(np.cumsum(np.sort(ranges)[::-1] ** 2), 0.99 * (ranges @ ranges)))
     if options.scale != "standardize" and widest <= min(3, len(ranges) // 2):
-        notes.append(
-            f"warning: the map will show only the {counted(widest, 'column')} whose range dwarfs all others; "
-            "if their units differ, pass --scale standardize"
-        )
+        dwarfing = f"the {counted(widest, 'column')} whose range dwarfs all others"
+        if options.scale == "auto":
+            points = _scaled(features, "standardize")[0]
+            notes.append(f"standardised the columns, or the map would show only {dwarfing}; --scale absmax does not")
+        else:
+            notes.append(f"warning: with --scale {options.scale}, the map will show only {dwarfing}")
     if options.pca and options.pca < min(points.shape):
         points = principal_scores(points, options.pca)
     if target is None:
         hint = "; if a column holds them, name it with --target so that it is no feature" * is_name(given.data)
         return Inputs(points, None, [*notes, f"no labels{hint}"])
-    labels = Labels(target.name(0) if target.names else "label", target.column(0), target.levels_of(0))
+    labels = _labels(target)
     return Inputs(points, labels, [*notes, f"labels: {target.label(0) if source.target is None else 'as given'}"])
+
+
+def _labels(target: Table) -> Labels:
+    name, values = target.name(0) if target.names else "label", target.column(0)
+    (codes, spelled), present = target.spellings(0), ~np.isnan(values)
+    is_plain = target.levels_of(0) is None and not target.code_like()
+    if is_plain and len(np.unique(codes[present])) == len(np.unique(values[present])):
+        return Labels(name, values, None)
+    levels = [spelling for spelling in spelled if spelling]
+    place_of = {spelling: place for place, spelling in enumerate(levels)}
+    return Labels(name, np.array([place_of.get(spelling, np.nan) for spelling in spelled], float)[codes], levels)
 
 
 def _natural_target(table: Table, given: Given, reading: Options) -> str | None:
     if is_name(given.data) and str(given.data).startswith("example:"):
         return str(table.width)
-    texts = table.texts().keys() - {*find_all(table, reading.ignore), *find_all(table, reading.categorical)}
+    texts = table.texts().keys() - {*find_all(table, reading.ignore + reading.keep + reading.categorical)}
     if len(texts) != 1 or table.width == 1:
         return None
     (column,) = texts

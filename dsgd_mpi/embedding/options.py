@@ -25,7 +25,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"tolerance": 1e-4, "check_every": 1},
     # Rtsne's settings. Its learning rate of 200 is for a gradient without the factor 4.
     "qsne-compat": _PLAIN_DBD
-    | {"learning_rate": 50, "exaggeration": 12, "exaggeration_iterations": 250, "init_deviation": 1},
+    | {"learning_rate": 50, "exaggeration": 12, "exaggeration_iterations": 250, "init_deviation": 1}
+    | {"scale": "absmax"},
 }
 
 
@@ -35,12 +36,15 @@ class EmbedOptions(OptionSet):
     target: str | None = option(None, str, "COLUMN",
         "Labels to colour the plot by, and never a feature. Default: a lone text column.")
     ignore: tuple[str, ...] = Options.like("ignore")
+    keep: tuple[str, ...] = Options.like("keep")
     categorical: tuple[str, ...] = Options.like("categorical")
+    spellings: str | None = Options.like("spellings")
     header: str | None = Options.like("header")
     decimal: str | None = Options.like("decimal")
     date_format: str | None = Options.like("date_format")
-    scale: str = option("absmax", choice("none", "absmax", "range", "standardize"), "RULE",
-        "none, absmax, range or standardize. Only the last changes which rows are near, by scaling each column.")
+    scale: str = option("auto", choice("auto", "none", "absmax", "range", "standardize"), "RULE",
+        "none, absmax, range or standardize. Only the last changes which rows are near, by scaling each column. "
+        "auto is standardize if a few columns dwarf the rest, and otherwise absmax.")
     pca: int | None = option(None, COUNT, "COMPONENTS",
         "Keep only this many principal components.")
 
@@ -94,6 +98,7 @@ class EmbedOptions(OptionSet):
     checkpoint_seconds: float | Literal["off"] = Options.like("checkpoint_seconds")
     stall_seconds: float = Options.like("stall_seconds")
     quiet: bool = Options.like("quiet")
+    encoding_version: int = Options.like("encoding_version")
     # fmt: on
 
 

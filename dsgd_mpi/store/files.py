@@ -15,7 +15,7 @@ from typing import IO, Any
 from .. import __version__
 from ..errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DRAFT = "draft.partial"
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.]+$)")
 

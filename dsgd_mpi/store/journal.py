@@ -58,6 +58,14 @@ def is_study(folder: Path) -> bool:
     return (folder / _DESCRIPTION).is_file()
 
 
+def encoding_version(folder: Path) -> int | None:
+    """The rules by which a study's runs so far have read their data. Format 1 does not store them."""
+    if not is_study(folder):
+        return None
+    description, runs = read_study(folder)
+    return int(description.get("encoding_version", 1)) if runs else None
+
+
 def read_study(folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     try:
         description = json.loads((folder / _DESCRIPTION).read_bytes())

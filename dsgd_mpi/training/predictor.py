@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Matrix
-from ..data.columns import category_codes
 from ..data.encoding import Encoding
 from ..data.read import read
+from ..data.spellings import category_codes
 from ..data.table import Table
 from ..errors import InputError
 from ..models.architectures import Architecture, Layers, Point, Squashed
@@ -35,10 +35,10 @@ class Predictor:
         self, data: Any, y: Any = None, *, header: str | None = None, decimal: str | None = None
     ) -> tuple[Table, Table | None]:
         """The features, matched to the trained ones, and the target if there is one."""
-        options = Options.of(header=header, decimal=decimal)
+        options = Options.of(header=header, decimal=decimal, encoding_version=self.encoding.schema.version)
         features, target = self.encoding.schema.match(read(data, y, options, known=self.encoding.known))
         for j, names in self.encoding.columns.categories.items():
-            if len(features) >= 10 and np.mean(category_codes(features, j, dict.fromkeys(names, 0)) < 0) > 0.5:
+            if len(features) >= 10 and np.mean(category_codes(features, j, names) < 0) > 0.5:
                 warnings.warn(
                     f"{features.source}, {features.label(j)}: most values were never seen in training", stacklevel=3
                 )
@@ -53,10 +53,10 @@ class Predictor:
     def predictions(self, scores: Array) -> Array:
         target = self.encoding.target
         if isinstance(self.architecture, Custom) or target is None:
-            return scores if self.classes is None else np.array(self.classes)[scores.astype(int)]
+            return target.labels[scores.astype(int)] if target and target.classes else scores
         if target.classes is None:
             return scores[:, 0] * target.scale + target.center
-        return np.array(target.classes)[class_numbers(scores)]
+        return target.labels[class_numbers(scores)]
 
     def probabilities(self, scores: Array) -> Array:
         if not self.has_probabilities:

@@ -57,7 +57,8 @@ class Recipe:
         folder, saved = changes["out"], self.options
         self._require_allowed(changes)
         arguments = (
-            saved
+            {"encoding_version": 1}  # which format 1 does not store
+            | saved
             | self.settled
             | {"topology": self.saved_topology()}
             | dict.fromkeys(["rho", "init", "ranks", "threads", "quiet"])

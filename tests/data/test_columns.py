@@ -8,7 +8,6 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-import dsgd_mpi
 from dsgd_mpi.data import cells
 from dsgd_mpi.data.scaling import Moments, Scaling
 
@@ -68,16 +67,6 @@ def test_statistics_and_categories_come_from_the_training_rows_alone():
     assert sorted(spikes) == [0] * 4 + [1 / 16] * 16
 
 
-def test_a_column_that_numbers_the_rows_is_named_and_so_are_few_that_would_fill_a_map(capsys):
-    X = np.random.default_rng(0).standard_normal((60, 5))
-    frame = pd.DataFrame(X).add_prefix("x").assign(id=np.arange(10001, 10061), day=50 * X[::-1, 0])
-    train(frame, X[:, 0] > 0, quiet=False)
-    assert "--ignore: id\n" in capsys.readouterr().err
-    for scale, warns in [("absmax", True), ("standardize", False)]:
-        dsgd_mpi.embed(frame, perplexity=5, iterations=1, scale=scale)
-        assert ("only the 2 columns" in capsys.readouterr().err) == warns
-
-
 def test_the_run_says_what_it_did(capsys):
     frame = FRAME.assign(
         name=[f"row {i}" for i in range(200)], x=FRAME["x"].mask(DAYS < 20), y=FRAME["y"].mask(DAYS > 390)
@@ -101,7 +90,9 @@ def test_the_run_says_what_it_did(capsys):
         ([3, 9], "logistic"),
         ([0, 1, 2], "softmax"),
         (range(1, 21), "softmax"),
-        ([0, 1, 3], "least-squares"),
+        ([0, 1, 3], "softmax"),
+        ([-1, 0, 1], "softmax"),
+        ([0, 5, 10], "least-squares"),
         (range(3, 10), "least-squares"),
         (range(22), "least-squares"),
     ],

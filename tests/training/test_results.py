@@ -24,7 +24,7 @@ def test_a_run_folder_loads_whole_and_nothing_is_written_without_one():
     for name in result.history.dtype.names:
         assert_array_equal(loaded.history[name], result.history[name])
     record = strictly(Path("run/run.json").read_text())
-    assert (record["format_version"], record["options"]["workers"], len(record["data_sha256"])) == (1, 3, 64)
+    assert (record["format_version"], record["options"]["workers"], len(record["data_sha256"])) == (2, 3, 64)
 
 
 def test_a_folder_of_format_1_still_predicts():
@@ -47,7 +47,7 @@ def test_a_run_never_overwrites():
     [
         ("model.npz", lambda raw: raw[:200], "damaged"),
         ("run.json", lambda raw: raw[:200], "damaged"),
-        ("run.json", lambda raw: raw.replace(b'"format_version": 1', b'"format_version": 99'), "newer"),
+        ("run.json", lambda raw: raw.replace(b'"format_version": 2', b'"format_version": 99'), "newer"),
     ],
 )
 def test_a_folder_that_cannot_be_loaded(name, damage, message):
