@@ -5,14 +5,15 @@ import random
 import time
 from collections.abc import Generator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, counted, duration
 from ..network.base import Network
 from ..network.connect import connect
-from ..store.journal import Journal
+from ..options import Options
+from ..store.journal import Journal, encoding_version
 from ..training.progress import Progress
 from .grid import Cell, Grid
 from .runner import Runner
@@ -48,9 +49,12 @@ def study(
         progress = Progress(network.coordinates and not quiet)
         stack.callback(progress.clear)
         grid = network.on_each(lambda: Grid.read(spec))
+        began_under = network.on_coordinator(lambda: encoding_version(Path(out).expanduser()) if out else None)
+        rules = {"encoding_version": began_under or Options.encoding_version}
+        grid = replace(grid, cells=[replace(cell, options=cell.options | rules) for cell in grid.cells])
         runner = Runner(grid)
         progress.note(f"{counted(len(grid.cells), 'cell')}, {counted(len(grid.seeds), 'seed')}; checking each cell")
-        description = network.on_each(lambda: _checked(runner))
+        description = network.on_each(lambda: _checked(runner)) | rules
         if any(digests.keys() != description["digests"].keys() for digests in network.exchange(description["digests"])):
             network.refuse("the ranks see different files under this study's names")
         journal = network.on_each(lambda: Journal(Path(out).expanduser()) if out and network.coordinates else None)
