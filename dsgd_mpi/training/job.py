@@ -18,7 +18,7 @@ from ..arrays import is_sparse
 from ..data.arrays import from_python
 from ..data.load import Given
 from ..data.read import is_name
-from ..data.table import Table
+from ..data.table import Original, Table
 from ..errors import InputError, JobError
 from ..network.connect import connect
 from ..network.launch import launch
@@ -84,6 +84,8 @@ def _packed(request: Request, options: Options, folder: Path) -> dict[str, Any]:
                 "source": read.source,
                 "names": read.names,
                 "levels": [*read.levels.items()],
+                "integers": [(j, saved(column)) for j, column in read.original.integers.items()],
+                "strings": [*read.original.strings],
             }
 
         weights = None if given.sample_weight is None else saved(given.sample_weight)
@@ -120,7 +122,9 @@ def _restored(entry: dict[str, Any]) -> Any:
 
         return Topology(**entry)
     if "table" in entry:
-        return Table.of(entry["source"], entry["table"], names=entry["names"], levels=dict(entry["levels"]))
+        original = Original(integers=dict(entry["integers"]), strings=frozenset(entry["strings"]))
+        levels = dict(entry["levels"])
+        return Table.of(entry["source"], entry["table"], names=entry["names"], levels=levels, original=original)
     return entry
 
 
