@@ -13,7 +13,8 @@ _MOSTLY = 0.8
 # Measurements over the same range would have had this many equal pairs, so having none is no accident.
 _EXPECTED_TIES = 14
 
-_ID_NAMES = {"index", "idx", "row", "rowid", "key", "no", "nr"}
+# Such as "customer id", "order no" or "userid", but not "unpaid", "maxbid" or "price index".
+_ID_NAME = re.compile(r"\bid\b|\b(no|nr|key|idx)$|\w{2}[^abcu ]id$|^(index|row)$")
 _TIME_WORDS = {
     *("time", "timestamp", "datetime", "date", "t", "ts", "epoch", "period", "step", "age"),
     *("year", "yr", "quarter", "month", "week", "day", "hour", "minute", "second", "sec", "ms", "ns"),
@@ -38,8 +39,7 @@ def is_named_as_time(table: Table, j: int) -> bool:
 
 
 def _is_identifier(table: Table, j: int, first: Array) -> bool:
-    words = _words(table.name(j))
-    is_named = "id" in words or "".join(words) in _ID_NAMES
+    is_named = _ID_NAME.search(" ".join(_words(table.name(j))))
     if not is_named and (is_named_as_time(table, j) or not _is_crowded(len(table), first)):
         return False
     column = table.column(j)

@@ -17,7 +17,7 @@ from .table import Table
 # How many times as common as a stray the usual spelling is. Case seldom matters in a word, and often in a code.
 STRAY_WORD, _STRAY_CODE = 3, 20
 
-MISSING_OR_LABEL = ("na", "n/a", "null")
+MISSING_OR_LABEL = ("na", "n/a", "null", "?", ".")
 
 
 def tidy(spelling: str) -> str:
@@ -84,7 +84,7 @@ def has_words(spellings: Iterable[str]) -> bool:
 def _is_label(marker: str, counts: Counter[str], rule: str | None) -> bool:
     """Whether something that usually marks a missing value is a value here, as NA is among EU and AS."""
     if rule is not None:
-        return rule == "distinct" and cells.key(marker) in (*MISSING_OR_LABEL, "?", ".")
+        return rule == "distinct" and cells.key(marker) in MISSING_OR_LABEL
     if cells.key(marker) != "na":
         return False
     others = [spelling for spelling in counts if loose(spelling)]

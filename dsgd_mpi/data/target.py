@@ -71,8 +71,8 @@ def text_classes(counts: Counter[str], rule: str | None, where: str) -> list[str
     if rule is not None or not classes:
         return classes
     groups = group_alike(classes).values()
-    # Codes such as a, A and b are classes, unless one is scarce or each has a twin, as in y, Y, n and N.
-    may_be_slips = has_words(classes) or all(len(group) > 1 for group in groups)
+    # Codes such as a, A and b, or AA, Aa and aa, are classes, unless one is scarce or they pair up as y, Y, n and N.
+    may_be_slips = has_words(classes) or (len(groups) > 1 and all(len(group) > 1 for group in groups))
     for group in groups:
         sizes = [counts[label] for label in group]
         if len(group) > 1 and (may_be_slips or STRAY_WORD * min(sizes) <= max(sizes)):

@@ -1,5 +1,6 @@
 """Distinct values stay distinct, come back as they were typed, and IDs are not learned."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,13 @@ def test_labels_from_python_keep_their_type(y):
     assert train(POINTS, y, task="classes").predict(POINTS).tolist()[1:] == y.tolist()[1:]
 
 
+@pytest.mark.launcher
+def test_long_numbers_reach_the_ranks_digit_for_digit():
+    frame = labelled(LONG).assign(account=np.resize(LONG[:2], 150))
+    result = train(frame, target="label", ranks=2, **UNTRAINED)
+    assert (result.classes, result.feature_names[2:]) == (LONG, [f"account={code}" for code in LONG[:2]])
+
+
 @pytest.mark.parametrize(("usual", "stray"), [("yes", "YES"), (">50K", ">50K."), ("M", "m")])
 def test_a_stray_spelling_gives_the_clean_result_and_is_listed(usual, stray, capsys):
     clean = labelled([usual, "no", "no"]).assign(side=np.resize(["Left", "right"], 150))[["u", "side", "label"]]
@@ -94,7 +102,8 @@ def test_a_stray_spelling_gives_the_clean_result_and_is_listed(usual, stray, cap
 
 
 @pytest.mark.parametrize(
-    "labels", [["yes", "YES", "no"], ["no", "No", "yes"], ["Asia", "NA", "Europe"], ["walk", "null", "run"]]
+    "labels",
+    [["yes", "YES", "no"], ["no", "No", "yes"], ["Asia", "NA", "Europe"], ["walk", "null", "run"], ["!", "?", ","]],
 )
 def test_an_ambiguous_target_is_refused_until_the_option_decides(labels):
     frame = labelled(labels)
@@ -104,7 +113,7 @@ def test_an_ambiguous_target_is_refused_until_the_option_decides(labels):
         lambda **options: train(frame, **options, **UNTRAINED).classes,
         lambda **options: DSGDClassifier(**options).fit(POINTS, frame["label"]).classes_.tolist(),
     ):
-        with pytest.raises(ValueError, match=f"'{labels[1]}'.*--spellings"):
+        with pytest.raises(ValueError, match=f"'{re.escape(labels[1])}'.*--spellings"):
             classes()
         assert classes(spellings="distinct") == sorted(labels)
     assert len(train(name, spellings="merged", **UNTRAINED).classes) == 2
@@ -171,6 +180,10 @@ ROWS = np.arange(150)
         ("CustomerID", RANDOM.integers(10**9, size=150), True),
         ("order_id", np.where(ROWS % 50, ROWS * 10, np.nan), True),
         ("ticket", [f"{i:06d}" for i in ROWS * 37], True),
+        ("userid", ROWS * 977, True),
+        ("invoice_no", ROWS * 977, True),
+        ("unpaid", ROWS * 977, False),
+        ("price index", ROWS * 977, False),
         ("year", ROWS + 1870, False),
         ("built", ROWS + 1870, False),
         ("day", ROWS, False),
