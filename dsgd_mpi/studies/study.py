@@ -50,7 +50,7 @@ def study(
         stack.callback(progress.clear)
         grid = network.on_each(lambda: Grid.read(spec))
         began_under = network.on_coordinator(lambda: encoding_version(Path(out).expanduser()) if out else None)
-        rules = {"encoding_version": began_under or Options.encoding_version}
+        rules: dict[str, Any] = {"encoding_version": began_under or Options.encoding_version}
         grid = replace(grid, cells=[replace(cell, options=cell.options | rules) for cell in grid.cells])
         runner = Runner(grid)
         progress.note(f"{counted(len(grid.cells), 'cell')}, {counted(len(grid.seeds), 'seed')}; checking each cell")
