@@ -2,13 +2,14 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
 class Threads(ThreadPoolExecutor):
@@ -37,6 +38,11 @@ class Threads(ThreadPoolExecutor):
 
 ALONE = Threads(1)
 
+_LIMITED_BY_THREAD = ["openmp", "mkl"]
+# Other limits hold for the whole process, so of runs in several threads, the last one to leave lifts them.
+_lock, _last_to_leave = threading.Lock(), ExitStack()
+_limiting: set[object] = set()
+
 
 def usual_threads(cores: int) -> int:
     """For a process with that many cores to itself. joblib, for one, sets this variable for its processes."""
@@ -47,12 +53,31 @@ def usual_threads(cores: int) -> int:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For the libraries that are loaded by now. More would fight the ranks for cores, and change the last bits."""
-    with ExitStack() as restore:
-        if torch := sys.modules.get("torch"):
-            restore.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-        restore.enter_context(_libraries(len(sys.modules)).limit(limits=1))
-        yield
+    libraries, torch, run = _libraries(len(sys.modules)), sys.modules.get("torch"), object()
+    with ExitStack() as own:
+        with _lock:
+            if torch:
+                _last_to_leave.callback(torch.set_num_threads, torch.get_num_threads())
+            own.enter_context(libraries.select(internal_api=_LIMITED_BY_THREAD).limit(limits=1))
+            for library in libraries.lib_controllers:
+                if library.internal_api not in _LIMITED_BY_THREAD:
+                    _last_to_leave.callback(_limit_process, library, library.num_threads)
+                    _limit_process(library, 1)
+            if torch:
+                torch.set_num_threads(1)
+            _limiting.add(run)
+        try:
+            yield
+        finally:
+            with _lock:
+                _limiting.remove(run)
+                if not _limiting:
+                    _last_to_leave.close()
+
+
+def _limit_process(library: Any, threads: int) -> None:
+    library.set_num_threads(threads)
+    OpenBLASController.clear_controlling_thread()  # or threadpoolctl would ignore every other thread from now on
 
 
 @lru_cache(maxsize=1)

@@ -2,11 +2,13 @@
 
 import math
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import plain
 import pytest
 from helpers import NumpyLogistic, assert_same_run, train
+from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 
 from dsgd_mpi.methods import Sampler
 from dsgd_mpi.models import full_pass
@@ -52,6 +54,33 @@ def test_a_users_model_and_a_limit_in_the_environment_keep_to_one_thread(threads
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     train(X, y, workers=4, max_steps=50)
     assert len(threads_seen) == 1
+
+
+def test_runs_that_overlap_in_a_thread_pool_keep_blas_on_one_thread_until_the_last_has_ended(request):
+    def blas_threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    def run(has_begun, may_end):
+        def pause(*_):
+            has_begun.set()
+            assert may_end.wait(60)
+            seen.append(blas_threads())
+            return True
+
+        train(X, y, model=NumpyLogistic, callback=pause)
+
+    train(X, y, model=NumpyLogistic, max_steps=1)  # loads every library
+    request.addfinalizer(threadpool_limits(2, "blas").restore_original_limits)
+    OpenBLASController.clear_controlling_thread()  # as in a program that never set a limit
+    seen, (first_began, second_began, first_ended) = [], (threading.Event() for _ in range(3))
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(run, first_began, second_began)
+        assert first_began.wait(60)
+        second = pool.submit(run, second_began, first_ended)
+        first.result()
+        first_ended.set()
+        second.result()
+        assert (seen, blas_threads()) == ([{1}, {1}], {2})
 
 
 @pytest.mark.timeout(60, method="thread")
