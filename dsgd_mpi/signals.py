@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 
 
 @contextmanager
@@ -21,6 +21,8 @@ def catching(react: Callable[[list[int]], None] | None = None) -> Iterator[list[
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():  # the only one that may set handlers
             for number in _STOPPING:
+                if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:  # under nohup
+                    continue
                 restore.callback(signal.signal, number, signal.signal(number, handle) or signal.SIG_DFL)
         yield arrived
 

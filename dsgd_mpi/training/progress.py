@@ -5,6 +5,8 @@ import shutil
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ..arrays import Array
@@ -19,7 +21,7 @@ TERMINAL_VARIABLE = "DSGD_TERMINAL_COLUMNS"
 
 def terminal_columns() -> int:
     """The width of the terminal that standard error shows on, or 0 if it shows on none."""
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+    if sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         return shutil.get_terminal_size().columns
     return int(os.environ.get(TERMINAL_VARIABLE, 0))
 
@@ -69,5 +71,16 @@ class Progress:
             self._line_is_open = False
 
     def _write(self, text: str) -> None:
-        if self._speaks:
+        if not (self._speaks and sys.stderr):
+            return
+        try:
             print(text, end="", file=sys.stderr, flush=True)
+        except OSError:  # its reader or its terminal has gone, which is no reason to lose the run
+            self._speaks = False
+            _discard_standard_error()
+
+
+def _discard_standard_error() -> None:
+    """Otherwise the next write fails too, and so does Python's own at exit, which changes the exit code."""
+    with suppress(OSError), Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stderr.fileno())

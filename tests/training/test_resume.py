@@ -76,7 +76,7 @@ def test_the_budget_in_seconds_counts_every_part_of_a_run():
 
 @pytest.mark.parametrize(
     ("number", "raised"),
-    [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit), (signal.SIGUSR1, SystemExit)],
+    [(signal.SIGINT, KeyboardInterrupt), *((n, SystemExit) for n in (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP))],
 )
 def test_a_signal_saves_the_run_and_then_reaches_the_program(number, raised):
     class Signalled(NumpyLogistic):
@@ -89,6 +89,7 @@ def test_a_signal_saves_the_run_and_then_reaches_the_program(number, raised):
             return super().gradient(*arguments)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and nohup this one
     handler = signal.getsignal(number)
     with pytest.raises(raised):
         train(X, y, model=Signalled(), out="run")
