@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .network.launcher import launched_as
+from .network.departures import report_departure
+from .network.launcher import launch_of_this_process
 from .network.shared_memory import avoid_forbidden_reads
-from .network.uncaught import abort_on_uncaught_exceptions
 
 if TYPE_CHECKING:
     from .embedding.api import embed
@@ -47,8 +47,8 @@ _HOMES = {
     "load": ".training.result",
 }
 
-if launched_as()[1] > 1:
-    abort_on_uncaught_exceptions()
+if launch_of_this_process():
+    report_departure()
     avoid_forbidden_reads()
 
 

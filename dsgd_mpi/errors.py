@@ -12,6 +12,10 @@ class ImpossibleError(InputError):
     """Each option is right in itself, but no run has them all. A study lists such a cell and goes on."""
 
 
+class AloneError(InputError):
+    """A launcher started several processes, and MPI takes each for the only one."""
+
+
 class DivergenceError(ArithmeticError):
     """The parameters blew up. The message says which step size to try."""
 

@@ -9,8 +9,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from .. import __version__
-from ..errors import InputError, JobError, printable
-from ..network.launcher import is_first_process
+from ..errors import AloneError, InputError, JobError, printable
+from ..network.launcher import is_first_process, launch_of_this_process
 from .doctor import doctor
 from .embed import embed
 from .plan import plan
@@ -46,6 +46,9 @@ def main() -> NoReturn:
         status = app(prog_name="dsgd", standalone_mode=False)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
+    except AloneError as error:  # where the launcher hides the size, the first process may see nothing amiss
+        launch = launch_of_this_process()
+        _fail(str(error), 2, speaks=bool(launch and launch.hides_size and launch.rank == 1))
     except InputError as error:
         _fail(str(error), 2)
     except JobError as error:
@@ -53,9 +56,9 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _fail(message: str, status: int) -> NoReturn:
+def _fail(message: str, status: int, speaks: bool = False) -> NoReturn:
     """Every rank meets the same error, and one says so."""
-    if is_first_process():
+    if speaks or is_first_process():
         print(
             "error:",
             "\n".join(map(printable, message.split("\n")) if status == 1 else [printable(message)]),

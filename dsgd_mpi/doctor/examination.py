@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..network.launch import launcher_command
-from ..network.launcher import is_first_process, launched_as, started_by
+from ..network.launcher import is_first_process, launch_of_this_process
 from ..network.probe import Link
 from . import findings
 from .installation import find_launchers, find_library
@@ -18,11 +18,11 @@ _GRACE_SECONDS = 5  # for the first process to report, before another gives up a
 
 def examine(ranks: int | None, seconds: float) -> dict[str, Any]:
     """Check the job that this process belongs to, or else a new one of `ranks`."""
-    size = launched_as()[1]
-    if size > 1 and ranks not in (None, size):
-        raise InputError(f"--ranks is {ranks}, but the launcher started {size}; leave --ranks out")
+    launch = launch_of_this_process()
+    if launch and not launch.hides_size and ranks not in (None, launch.size):
+        raise InputError(f"--ranks is {ranks}, but the launcher started {launch.size}; leave --ranks out")
     library, trial, found = None, None, []
-    launcher = started_by() if size > 1 else None
+    launcher = launch.launcher if launch else None
     try:
         library = find_library()
         launcher = launcher or launcher_command()[0]
@@ -31,9 +31,9 @@ def examine(ranks: int | None, seconds: float) -> dict[str, Any]:
         found.append(findings.of_refusal(str(error), "warning" if only_srun else "error"))
     else:
         grace = 0 if is_first_process() else _GRACE_SECONDS
-        trial = run_trial(None if size > 1 else ranks or 2, seconds + grace)
+        trial = run_trial(None if launch else ranks or 2, seconds + grace)
         found += findings.of_trial(trial, seconds)
-    on_path = find_launchers(library) if size == 1 else []
+    on_path = [] if launch else find_launchers(library)
     if library:
         found += findings.of_installation(library, on_path, launcher)
     matches = trial and (True if trial.started else False if trial.refusal else None)

@@ -15,6 +15,7 @@ from ..errors import InputError, StallError
 from ..network.connect import connect
 from ..network.launch import launch
 from ..network.probe import measure_links
+from ..network.shared_memory import remove_own_segments
 from .installation import library_version
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ def _survey(seconds: float) -> None:
             links = measure_links(network, [rank["host"] for rank in ranks])
         except StallError as error:
             _tell(stall=str(error))
+            remove_own_segments()
             os._exit(os.EX_TEMPFAIL)  # an abort would also end the parent, which has yet to report
     if network.coordinates:
         _tell(ranks=ranks, links=links)

@@ -1,6 +1,7 @@
 """Run the survey in a child process. MPI hangs or aborts when it cannot start, and someone must be left to say so."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..network.launcher import launched_as
+from ..network.launcher import STAND_IN_VARIABLE, launched_as
 from ..network.probe import Link
 from .survey import MARK, Rank
 
@@ -32,8 +33,9 @@ def run_trial(ranks: int | None, seconds: float) -> Trial:
     """Start a job of `ranks`, or with None let the child take this process's place in its launcher's job."""
     command = [sys.executable, "-P", "-m", f"{__package__}.survey", str(seconds), *([str(ranks)] if ranks else [])]
     with tempfile.NamedTemporaryFile(prefix="dsgd-") as output:
+        environment = os.environ | {STAND_IN_VARIABLE: str(os.getpid())}
         # MPICH's launcher talks to its ranks through an inherited file descriptor.
-        job = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, close_fds=False)
+        job = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, close_fds=False)
         try:
             status = _wait(job, seconds)
             if status is None and _read(output.name)[0].get("started"):  # from here on the ranks watch each other

@@ -1,15 +1,16 @@
 """Find this process's ranks, and start MPI only if there are several."""
 
+import ctypes
+import os
 import sys
-import warnings
 from functools import cache
 from typing import Any
 
-from ..errors import InputError
+from ..errors import AloneError, InputError
 from .base import Network
-from .launcher import launched_as, started_by_open_mpi
+from .departures import report_departure, watching_host
+from .launcher import OPEN_MPI, TORCHRUN, Launch, is_pool_worker, launch_of_this_process, pmi_socket
 from .shared_memory import forbidden_reads_remedy, mpi_is_running
-from .uncaught import abort_on_uncaught_exceptions
 
 MATCHING_LAUNCHER = (
     "Use the launcher that belongs to that library (--ranks N finds it; with srun, pass --mpi=pmi2 for "
@@ -19,15 +20,17 @@ MATCHING_LAUNCHER = (
 
 def connect(comm: Any = None) -> Network:
     """The ranks of `comm`, or else all that the launcher started."""
-    if comm is None and (launched_as()[1] > 1 or mpi_is_running()):
-        comm = _world()
+    if comm is None and (launch := launch_of_this_process()):
+        comm = _join(launch)
+    elif comm is None and mpi_is_running() and not is_pool_worker():
+        comm = load_mpi().COMM_WORLD
     if comm is None or comm.size == 1:
         return Network()
     if remedy := forbidden_reads_remedy():
         raise InputError(remedy)
     from .mpi import MpiNetwork
 
-    abort_on_uncaught_exceptions()
+    report_departure()
     return MpiNetwork(comm)
 
 
@@ -51,17 +54,41 @@ def load_mpi() -> Any:
 
 
 @cache
-def _world() -> Any:
-    mpi = load_mpi()
-    library, expected = mpi.get_vendor()[0], launched_as()[1]
-    if not mpi.Is_initialized():
-        if started_by_open_mpi() and library != "Open MPI":  # MPICH would abort without saying why
-            raise InputError(f"Open MPI's launcher started this job, but mpi4py loaded {library}. {MATCHING_LAUNCHER}")
-        with warnings.catch_warnings(action="ignore"):  # each rank's hint at the mismatch that is refused below
-            mpi.Init_thread(mpi.THREAD_SERIALIZED)
-    if mpi.COMM_WORLD.size == 1 < expected:
+def _join(launch: Launch) -> Any:
+    started = f"{launch.launcher} started {'at least ' if launch.hides_size else ''}{launch.size} processes"
+    if launch.launcher == TORCHRUN:
         raise InputError(
-            f"the launcher started {expected} processes, but to {library}, which mpi4py loaded, each is "
-            f"rank 0 of 1 and would train alone. {MATCHING_LAUNCHER}"
+            f"{started}, which cannot find each other through MPI, so each would train alone. "
+            f"Start the same program with `mpiexec -n {launch.size}` instead, or alone with --ranks {launch.size}"
+        )
+    mpi = load_mpi()
+    library = mpi.get_vendor()[0]
+    if not mpi.Is_initialized():
+        _start(mpi, library, launch)
+    if mpi.COMM_WORLD.size == 1 < launch.size:
+        raise AloneError(
+            f"{started}, but to {library}, which mpi4py loaded, each is rank 0 of 1 and would train alone. "
+            f"{MATCHING_LAUNCHER}"
         )
     return mpi.COMM_WORLD
+
+
+def _start(mpi: Any, library: str, launch: Launch) -> None:
+    from .mpi import address_of
+
+    # In these two cases MPICH would abort without saying why.
+    if launch.launcher == OPEN_MPI and library != "Open MPI":
+        raise InputError(f"Open MPI's launcher started this job, but mpi4py loaded {library}. {MATCHING_LAUNCHER}")
+    if library != "Open MPI" and "PMI_FD" in os.environ and pmi_socket() is None:
+        raise InputError(
+            f"{launch.launcher} started this process through a program that closed its line to the launcher (PMI_FD), "
+            "so it cannot join the other ranks. Let the launcher start it directly, or through a shell script"
+        )
+    # Not mpi4py's Init_thread, which holds the GIL and so would stop the watch.
+    arguments = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(ctypes.c_int)
+    init_thread = ctypes.CFUNCTYPE(ctypes.c_int, *arguments)(address_of("MPI_Init_thread"))
+    with watching_host(launch):
+        if code := init_thread(None, None, mpi.THREAD_SERIALIZED, ctypes.c_int()):
+            raise InputError(f"{library} failed to start, with error {code}. {MATCHING_LAUNCHER}")
+    for comm in (mpi.COMM_SELF, mpi.COMM_WORLD):
+        comm.Set_errhandler(mpi.ERRORS_RETURN)  # as mpi4py does

@@ -17,15 +17,41 @@ from . import tags
 from .shared_memory import remove_own_segments
 
 _LISTEN_SECONDS = 0.5
+# The descriptor of a process's folder in /proc stays with that process, even if its id is given to another.
 _KILL_IF_STILL_THERE = """
-import select, signal
-if not select.select([{process}], [], [], 5)[0]:
-    signal.pidfd_send_signal({process}, signal.SIGKILL)
+import os, signal, time
+for _ in range(50):
+    time.sleep(0.1)
+    os.stat("stat", dir_fd={folder})
+os.kill({pid}, signal.SIGKILL)
 """
 
 
 def end_job(comm: MPI.Intracomm, error: BaseException) -> NoReturn:
-    """Print the error and abort. Of ranks that fail together, only the lowest speaks."""
+    """Print the error and abort, whatever else fails on the way. Of ranks that fail together, the lowest speaks."""
+    status, message = 1, f"error: rank {comm.rank} failed: {type(error).__name__}\n"
+    try:
+        status, message = _status_and_message(comm, error)
+        _defer_to_lower_ranks(comm)
+        if isinstance(error, StallError):
+            _see_launcher_out()
+    finally:
+        abort(status, message)
+
+
+def abort(status: int, message: str) -> NoReturn:
+    try:
+        with suppress(OSError):
+            print(message, end="", file=sys.stderr, flush=True)
+        time.sleep(0.1)  # a launcher drops the output that it has not forwarded when the abort comes
+        remove_own_segments()
+        signal.alarm(5)  # in case the abort itself waits for a host that is gone
+        MPI.COMM_WORLD.Abort(status)
+    finally:
+        os._exit(status)  # MPICH's Abort can return
+
+
+def _defer_to_lower_ranks(comm: MPI.Intracomm) -> None:
     notes = [comm.Isend(b"", rank, tags.FAILURE) for rank in range(comm.rank + 1, comm.size)]
     outranked, deadline = False, time.monotonic() + _LISTEN_SECONDS
     while time.monotonic() < deadline:
@@ -35,29 +61,23 @@ def end_job(comm: MPI.Intracomm, error: BaseException) -> NoReturn:
     if outranked:
         time.sleep(20 * _LISTEN_SECONDS)  # the other rank's abort ends this one long before
 
+
+def _status_and_message(comm: MPI.Intracomm, error: BaseException) -> tuple[int, str]:
     if isinstance(error, KeyboardInterrupt):
-        status, message = 130, "interrupted\n"
-    elif isinstance(error, InputError):
-        status, message = 2, f"error: {error}\n"
-    elif isinstance(error, StallError):
-        status, message = os.EX_TEMPFAIL, f"error: {error}\n"
-        _see_launcher_out()
-    else:
-        where = f"rank {comm.rank} of {comm.size} on {MPI.Get_processor_name()}"
-        status, message = 1, f"error: {where} failed\n{''.join(traceback.format_exception(error))}"
-    print(message, end="", file=sys.stderr, flush=True)
-    time.sleep(0.1)  # a launcher drops the output that it has not forwarded when the abort comes
-    remove_own_segments()
-    signal.alarm(5)  # in case the abort itself waits for a host that is gone
-    MPI.COMM_WORLD.Abort(status)
-    os._exit(status)  # MPICH's Abort can return
+        return 130, "interrupted\n"
+    if isinstance(error, InputError):
+        return 2, f"error: {error}\n"
+    if isinstance(error, StallError):
+        return os.EX_TEMPFAIL, f"error: {error}\n"
+    where = f"rank {comm.rank} of {comm.size} on {MPI.Get_processor_name()}"
+    return 1, f"error: {where} failed\n{''.join(traceback.format_exception(error))}"
 
 
 def _see_launcher_out() -> None:
     """After an abort, Open MPI's mpiexec waits for a host that is cut off. Give it five seconds, and then kill it."""
-    with suppress(OSError):
-        if Path(f"/proc/{os.getppid()}/exe").resolve().name in ("prterun", "orterun"):
-            launcher = os.pidfd_open(os.getppid())
-            script = _KILL_IF_STILL_THERE.format(process=launcher)
-            silent: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-            subprocess.Popen([sys.executable, "-Sc", script], pass_fds=[launcher], start_new_session=True, **silent)
+    launcher = Path(f"/proc/{os.getppid()}")
+    if (launcher / "exe").resolve().name in ("prterun", "orterun"):
+        folder = os.open(launcher, os.O_RDONLY)
+        script = _KILL_IF_STILL_THERE.format(folder=folder, pid=launcher.name)
+        silent: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+        subprocess.Popen([sys.executable, "-Sc", script], pass_fds=[folder], start_new_session=True, **silent)

@@ -43,7 +43,6 @@ class Links(NamedTuple):
             if self.arrived[0]:
                 finished += 1
             elif (polls := polls + 1) > _MOST_POLLS:
-                call(self.linger, (np.int32(exchange),))
-                return
+                call(self.linger, (np.int32(exchange),))  # and test again: ctypes swallows what escapes from there
             elif polls > _POLLS_BEFORE_YIELDING:
                 call(self.sched_yield, ())

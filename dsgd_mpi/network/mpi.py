@@ -21,7 +21,9 @@ from ..arrays import Array
 from ..errors import InputError
 from . import tags
 from .base import Network, Route, T
-from .failure import end_job
+from .departures import watch_next_rank
+from .failure import abort, end_job
+from .shared_memory import list_segments_for_parent
 from .watch import Watch
 
 if TYPE_CHECKING:
@@ -43,7 +45,17 @@ class MpiNetwork(Network):
     @contextmanager
     def running(self) -> Iterator[None]:
         self.comm, duplicated = self._callers_comm.Idup()  # our messages never meet the caller's
-        self.wait([duplicated])
+        departure = watch_next_rank(self._callers_comm)
+
+        def all_have_come() -> bool:
+            if duplicated.Test():
+                return True
+            if message := departure():
+                abort(1, f"error: {message}\n")
+            return False
+
+        self._until(all_have_come, _FOR_A_RANK)
+        list_segments_for_parent()
         self._cleanup.callback(self.comm.Free)
         self.comm.Set_errhandler(MPI.ERRORS_ARE_FATAL)  # compiled code reads no return codes
         with self._cleanup:

@@ -1,13 +1,18 @@
-"""Two things that MPICH gets wrong about the memory through which a host's ranks talk."""
+"""The memory through which a host's ranks talk: reads that a container forbids, and files that outlive a job."""
 
 import os
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from .processes import mapped_files
+
 _CROSS_MEMORY = "MPIR_CVAR_CH4_CMA_ENABLE"
+_SEGMENT = re.compile(r"/dev/shm/(mpich_shm_|sm_segment\.|vader_segment\.|ucx_shm_posix_)[\w.-]+")
+_LIST_VARIABLE = "DSGD_SEGMENT_LIST"
 
 
 def avoid_forbidden_reads() -> None:
@@ -28,9 +33,31 @@ def forbidden_reads_remedy() -> str | None:
 
 def remove_own_segments() -> None:
     """An aborted job would leave them behind, and twenty such jobs fill a container's /dev/shm."""
-    with suppress(OSError):
-        for name in set(re.findall(rb"/dev/shm/mpich_shm_\w+$", Path("/proc/self/maps").read_bytes(), re.MULTILINE)):
-            Path(name.decode()).unlink(missing_ok=True)
+    _remove(mapped_files(os.getpid()))
+
+
+@contextmanager
+def removing_segments_of_job() -> Iterator[dict[str, str]]:
+    """For a job's parent, as killed ranks remove nothing. Gives the variables under which they list their segments."""
+    import tempfile
+
+    with tempfile.NamedTemporaryFile("r", prefix="dsgd-") as listed:
+        try:
+            yield {_LIST_VARIABLE: listed.name}
+        finally:
+            _remove(listed.read().splitlines())
+
+
+def list_segments_for_parent() -> None:
+    if path := os.environ.get(_LIST_VARIABLE):
+        with suppress(OSError), os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND), "w") as listed:  # on this host
+            listed.write("".join(f"{file}\n" for file in mapped_files(os.getpid()) if _SEGMENT.fullmatch(file)))
+
+
+def _remove(files: Iterable[str]) -> None:
+    for segment in filter(_SEGMENT.fullmatch, files):
+        with suppress(OSError):
+            Path(segment).unlink()
 
 
 def mpi_is_running() -> bool:

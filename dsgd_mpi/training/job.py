@@ -1,6 +1,6 @@
 """`ranks=`: hand a run to a new MPI job through a temporary folder, and take its result back.
 
-Only the coordinator, which launchers start on this host, touches the folder.
+Only the coordinator touches the folder. If it starts on another host, the folder must be on a shared file system.
 """
 
 import json
@@ -19,7 +19,7 @@ from ..data.arrays import from_python
 from ..data.load import Given
 from ..data.read import is_name
 from ..data.table import Table
-from ..errors import InputError, JobError
+from ..errors import InputError, JobError, listing
 from ..network.connect import connect
 from ..network.launch import launch
 from ..network.launcher import is_first_process
@@ -36,31 +36,43 @@ def run_as_job(request: Request, options: Options) -> Result:
             "ranks= starts new processes, which a callback or a model object cannot reach. "
             "Run the script under mpirun instead, or name the model as 'module:object'"
         )
-    with tempfile.TemporaryDirectory(prefix="dsgd-") as name:
-        folder = Path(name)
-        try:
-            (folder / "request.json").write_text(json.dumps(_packed(request, options, folder)))
-        except OSError as error:
-            raise InputError(f"cannot hand the data to the ranks through {folder}: {error}; set TMPDIR") from error
-        environment = {TERMINAL_VARIABLE: str(terminal_columns()), "OPENBLAS_NUM_THREADS": "1"}
-        command = "resume" if request.resumes else "train"
-        with signals.catching() as arrived:
-            status = launch(options.ranks or 1, ["-P", "-m", __name__, command, name], environment)
-        if (folder / "error.txt").exists():
-            raise InputError((folder / "error.txt").read_text("utf-8"))
-        if not (folder / "result.json").exists():
-            if arrived:
-                signals.pass_on(arrived[0], 128 + arrived[0])
-            can_resume = options.out and RunFolder(options.out).has_checkpoint
-            advice = f". {resume_advice(options, request.resumes or is_name(request.given.data))}" if can_resume else ""
-            raise JobError(
-                f"the MPI job failed with status {status}{advice}", status if status == os.EX_TEMPFAIL else 1
-            )
-        record = json.loads((folder / "result.json").read_text())
-        with np.load(folder / "result.npz") as arrays:
-            model = options.model if record["model"] in ("custom", "torch") else None
-            result = from_record(record, dict(arrays), arrays["history"], model)
-        return replace(result, signal=arrived[0] if arrived else record["signal"])
+    places = [tempfile.gettempdir(), str(Path.cwd()), str(Path("~").expanduser())]
+    for place in dict.fromkeys(places):
+        if os.access(place, os.W_OK):
+            with tempfile.TemporaryDirectory(prefix=".dsgd-", dir=place) as name:
+                if result := _run_through(Path(name), request, options):
+                    return result
+    raise InputError(
+        f"rank 0 starts on another host, which shares none of {listing(dict.fromkeys(places))} with this one; "
+        "set TMPDIR to a shared folder, or start the job with your launcher, without --ranks"
+    )
+
+
+def _run_through(folder: Path, request: Request, options: Options) -> Result | None:
+    """None if the coordinator cannot see the folder."""
+    try:
+        (folder / "request.json").write_text(json.dumps(_packed(request, options, folder)))
+    except OSError as error:
+        raise InputError(f"cannot hand the data to the ranks through {folder}: {error}; set TMPDIR") from error
+    environment = {TERMINAL_VARIABLE: str(terminal_columns()), "OPENBLAS_NUM_THREADS": "1"}
+    command = "resume" if request.resumes else "train"
+    with signals.catching() as arrived:
+        status = launch(options.ranks or 1, ["-P", "-m", __name__, command, str(folder)], environment)
+    if (folder / "error.txt").exists():
+        raise InputError((folder / "error.txt").read_text("utf-8"))
+    if not (folder / "result.json").exists():
+        if arrived:
+            signals.pass_on(arrived[0], 128 + arrived[0])
+        elif status == 0 and not (folder / "seen").exists():
+            return None
+        can_resume = options.out and RunFolder(options.out).has_checkpoint
+        advice = f". {resume_advice(options, request.resumes or is_name(request.given.data))}" if can_resume else ""
+        raise JobError(f"the MPI job failed with status {status}{advice}", status if status == os.EX_TEMPFAIL else 1)
+    record = json.loads((folder / "result.json").read_text())
+    with np.load(folder / "result.npz") as arrays:
+        model = options.model if record["model"] in ("custom", "torch") else None
+        result = from_record(record, dict(arrays), arrays["history"], model)
+    return replace(result, signal=arrived[0] if arrived else record["signal"])
 
 
 def _packed(request: Request, options: Options, folder: Path) -> dict[str, Any]:
@@ -129,13 +141,20 @@ def _serve(folder: Path, resumes: bool) -> None:
     from .here import run_here
 
     request: dict[str, Any] = {"given": [None], "options": {}}
-    if is_first_process():
+    if is_seen := is_first_process() and folder.exists():
+        (folder / "seen").touch()
         request = json.loads((folder / "request.json").read_text(), object_hook=_restored)
     try:
-        result = run_here(Request(Given(*request["given"]), request["options"], resumes=resumes), connect())
+        network = connect()
+        with network.running():
+            if not network.announce(is_seen):
+                return
+        result = run_here(Request(Given(*request["given"]), request["options"], resumes=resumes), network)
     except InputError as error:
-        if is_first_process():
+        if is_seen:
             (folder / "error.txt").write_text(str(error), "utf-8")
+        elif is_first_process():
+            sys.exit(f"error: {error}")
         return
     if is_first_process():
         record, arrays = result.record()

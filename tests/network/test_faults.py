@@ -1,10 +1,13 @@
 """Signals, and ranks that die or freeze: the job ends, leaves nothing running, and can be resumed."""
 
 import os
+import re
 import signal
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -57,15 +60,35 @@ def assert_resumes(epoch_length=LONG_EPOCH, beyond=0):
     assert_same_run(resumed, train("example:diabetes", **options, max_steps=resumed.steps))
 
 
-@pytest.mark.parametrize("whom", ["the command", "the launcher", "one rank"])
-def test_a_signal_ends_the_job_with_a_checkpoint_inside_the_epoch(whom):
+@pytest.mark.parametrize(
+    ("whom", "number"), [("the command", signal.SIGINT), ("the launcher", signal.SIGUSR1), ("one rank", signal.SIGTERM)]
+)
+def test_a_signal_ends_the_job_with_a_checkpoint_inside_the_epoch(whom, number):
     with training("--ranks", 2) if whom == "the command" else training(ranks=2) as job:
-        number = {"the command": signal.SIGINT, "the launcher": signal.SIGUSR1, "one rank": signal.SIGTERM}[whom]
         os.kill(pid_of(1) if whom == "one rank" else job.pid, number)
         output, _ = job.communicate(timeout=60)
     assert (job.returncode, output.count("dsgd resume 'my run'")) == (5, 1)
     assert dsgd_mpi.load("my run").steps > 0
     assert_resumes(beyond=50)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_run_outlives_the_reader_of_its_progress_and_saves_at_a_hangup(ranks):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
+    with training("--ranks", ranks, epoch_length=500) as job:
+        job.stderr.close()
+        with pytest.raises(subprocess.TimeoutExpired):
+            job.wait(2.5)  # a line is due about every second
+        job.send_signal(signal.SIGHUP)
+        assert job.wait(60) == 5
+    assert dsgd_mpi.load("my run").stop_reason == "interrupted"
+    assert_resumes(500, beyond=700)
+
+
+def test_under_nohup_a_hangup_stays_ignored(request):
+    request.addfinalizer(partial(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_IGN)))
+    result = train("example:iris", out="run", callback=lambda *_: signal.raise_signal(signal.SIGHUP))
+    assert result.exit_code == 0
 
 
 def test_the_ranks_save_and_end_when_the_command_that_started_them_is_killed():
@@ -75,10 +98,16 @@ def test_the_ranks_save_and_end_when_the_command_that_started_them_is_killed():
     assert_resumes()
 
 
-def test_a_killed_rank_ends_the_job():
-    with training("--ranks", 3, "--checkpoint-seconds", 0, epoch_length=500) as job:
+def test_a_killed_rank_ends_the_job_which_leaves_no_shared_memory_behind():
+    with (
+        tempfile.NamedTemporaryFile(prefix="mpich_shm_", dir="/dev/shm") as of_another_job,
+        training("--ranks", 3, "--checkpoint-seconds", 0, epoch_length=500) as job,
+    ):
+        segments = re.findall(r"/dev/shm/\S+", Path(f"/proc/{pid_of(1)}/maps").read_text())
         os.kill(pid_of(1), signal.SIGKILL)
         _, errors = job.communicate(timeout=60)
+        assert segments
+        assert [file for file in [*segments, of_another_job.name] if Path(file).exists()] == [of_another_job.name]
     assert (job.returncode, "dsgd resume 'my run' --ranks 3" in errors) == (1, True)
     assert_resumes(500, beyond=700)
 

@@ -70,6 +70,41 @@ dsgd_mpi.train("example:iris", quiet=True)
     assert (done.returncode, "gone" in done.stderr) == (1, True)
 
 
+@pytest.mark.parametrize("before", ["", "dsgd_mpi.train('example:iris', quiet=True)"], ids=["at once", "after a run"])
+def test_a_script_that_exits_on_one_rank_ends_the_job(before):
+    script = f"""
+import os, sys, dsgd_mpi
+{before}
+if os.environ.get("PMI_RANK", os.environ.get("OMPI_COMM_WORLD_RANK")) == "1":
+    sys.exit()
+dsgd_mpi.train("example:iris", quiet=True)
+"""
+    done = run(sys.executable, "-c", script, ranks=2)
+    assert (done.returncode, done.stderr.count("has exited")) == (1, 1), done.stderr
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    ["vars(os).pop('pidfd_open', None)", "dsgd_mpi.network.failure._see_launcher_out = None"],
+    ids=["conda's Python", "the abort itself fails"],
+)
+def test_a_stall_inside_the_compiled_loop_ends_the_job_whatever_else_fails(sabotage):
+    script = f"""
+import os, time, dsgd_mpi.network.failure
+from dsgd_mpi.methods import Sampler
+from mpi4py import MPI
+{sabotage}
+batches = Sampler.batches
+def freeze(*given):
+    time.sleep(100 * (MPI.COMM_WORLD.rank == 1 and os.path.exists("began")))
+    return batches(*given)
+Sampler.batches = freeze
+dsgd_mpi.train("example:iris", quiet=True, stall_seconds=1.5, callback=lambda *_: open("began", "w").close())
+"""
+    done = run(sys.executable, "-c", script, ranks=2)
+    assert (done.returncode, done.stderr.count("1.5 seconds for rank 1")) == (75, 1), done.stderr
+
+
 @pytest.mark.parametrize("variable", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
 def test_a_launcher_that_the_library_does_not_understand_is_fatal(variable):
     done = run(DSGD, "train", "example:iris", **{variable: "4"})

@@ -1,0 +1,120 @@
+"""A rank that exits between runs, which MPI would wait for without end. The ranks that miss it end the job."""
+
+import atexit
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from types import TracebackType
+from typing import Any
+
+from . import processes
+from .launcher import MPICH, OPEN_MPI, SRUN, Launch, launch_of_this_process, pmi_socket
+from .shared_memory import mpi_is_running, remove_own_segments
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+_DAEMONS = ("hydra_pmi_proxy", "prterun", "prted", "orterun", "orted", "slurmstepd")
+_GONE = "exited"
+_REMEDY = "Every rank must make the same calls; to train on only some, pass them as comm="
+
+
+@cache
+def report_departure() -> None:
+    """From now on, an uncaught exception ends the job, and any other exit is made known to the other ranks."""
+    previous = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        previous(kind, error, trace)
+        if not launch_of_this_process():
+            return
+        if mpi_is_running():
+            from mpi4py import run
+
+            remove_own_segments()
+            run.set_abort_status(error)
+        elif (descriptor := pmi_socket()) is not None:  # these launchers heed no exit status before MPI starts
+            time.sleep(0.1)  # for the traceback to be forwarded
+            with suppress(OSError):
+                os.write(descriptor, b"cmd=abort exitcode=1\n")
+
+    sys.excepthook = hook
+    atexit.register(_publish_exit)
+
+
+@contextmanager
+def watching_host(launch: Launch) -> Iterator[None]:
+    """While MPI starts no message can arrive, but the ranks on this host can be counted."""
+    started, expected = threading.Event(), _ranks_on_host(launch)
+
+    def watch() -> None:
+        while not started.wait(3 * _SECONDS_BETWEEN_LOOKS):
+            if processes.living_children(launch.daemon) < expected and not started.wait(_SECONDS_BETWEEN_LOOKS):
+                problem = f"a rank on {os.uname().nodename} has exited without joining rank {launch.rank}"
+                print(f"error: {problem}. {_REMEDY}", file=sys.stderr, flush=True)
+                os._exit(1)
+
+    if processes.name(launch.daemon) in _DAEMONS:
+        threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        started.set()
+
+
+def watch_next_rank(comm: Any) -> Callable[[], str | None]:
+    """A function to poll while waiting for all ranks of `comm`. It returns a message once the next one has exited."""
+    due = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+
+    def look() -> str | None:
+        nonlocal due
+        if time.monotonic() < due:
+            return None
+        due = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        if mpi := _mpi_with_name_service():
+            ours, world = comm.Get_group(), mpi.COMM_WORLD.Get_group()
+            (awaited,) = ours.Translate_ranks([(comm.rank + 1) % comm.size], world)
+            ours.Free()
+            world.Free()
+            with suppress(mpi.Exception):  # no such name
+                if mpi.Lookup_name(_service(awaited)) == _GONE:
+                    return f"rank {awaited} has exited, but rank {mpi.COMM_WORLD.rank} waits for it. {_REMEDY}"
+        return None
+
+    return look
+
+
+def _publish_exit() -> None:
+    """Not as a message, which a receive in the user's own code could take."""
+    if mpi := _mpi_with_name_service():
+        with suppress(mpi.Exception):
+            mpi.Publish_name(_service(mpi.COMM_WORLD.rank), _GONE)
+
+
+def _mpi_with_name_service() -> Any:
+    """mpi4py's MPI, if the launcher keeps names for it, and if asking for a missing name is not fatal."""
+    launch = launch_of_this_process()
+    if not (launch and launch.launcher in (MPICH, OPEN_MPI, SRUN) and mpi_is_running()):
+        return None
+    mpi = sys.modules["mpi4py.MPI"]
+    for comm in (mpi.COMM_SELF, mpi.COMM_WORLD):
+        handler = comm.Get_errhandler()
+        returns = handler == mpi.ERRORS_RETURN
+        handler.Free()
+        if not returns:
+            return None
+    return mpi
+
+
+def _service(rank: int) -> str:
+    """A name server can outlive a job."""
+    job = (os.environ.get(name, "") for name in ("PMIX_NAMESPACE", "PMI_JOBID"))
+    return f"dsgd-{''.join(job)}-{rank}"
+
+
+def _ranks_on_host(launch: Launch) -> int:
+    if launch.launcher == SRUN:
+        return len(os.environ.get("SLURM_GTIDS", "").split(","))
+    return int(os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE" if launch.launcher == OPEN_MPI else "MPI_LOCALNRANKS", 1))
