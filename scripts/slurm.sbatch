@@ -15,13 +15,17 @@
 set -u
 
 say() { echo "$(date '+%F %T') slurm.sbatch: $*" >&2; }
-job_field() { squeue --noheader --jobs "$SLURM_JOB_ID" --Format "$1" | tr -d ' '; }
+job_field() { squeue --noheader --jobs "$this_job" --Format "$1" | tr -d ' '; }
 last_step() { tail -n 1 "$out/history.csv" 2>/dev/null | awk -F, '{ step = $1 } END { printf "%.0f", step }'; }
 
 if [ $# = 0 ] || [ "$*" = resume ] || [ -z "${SLURM_JOB_ID:-}" ]; then
   echo "usage: sbatch slurm.sbatch DATA [options], or sbatch slurm.sbatch resume RUN [options]" >&2
   exit 2
 fi
+
+# One task of an array has the id of the whole array.
+this_job=$SLURM_JOB_ID
+[ -z "${SLURM_ARRAY_TASK_ID:-}" ] || this_job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
 
 # A checkpoint remembers the options, except for how to print, and a model that is the user's own code.
 out=runs/slurm-$SLURM_JOB_ID repeated=() previous=
@@ -65,7 +69,7 @@ if [ "$(job_field State)" != RUNNING ]; then
   say "Slurm is ending this job, and requeues it unless it was cancelled or timed out"
 elif [ "$(last_step)" -gt "$from_step" ] || [[ $(job_field PreemptTime) = [0-9]* ]]; then
   say "status $status at step $(last_step); requeueing"
-  scontrol requeue "$SLURM_JOB_ID"
+  scontrol requeue "$this_job"
 else
   say "status $status, and no step beyond $from_step; not requeueing. If time ran out while starting, raise --time"
 fi

@@ -4,6 +4,10 @@ from pathlib import Path
 
 from helpers import NumpyLogistic
 
+from dsgd_mpi.network.connect import load_mpi
+
+RIGHT, WRONG = ("pmix", "pmi2") if load_mpi().get_vendor()[0] == "Open MPI" else ("pmi2", "pmix")
+
 
 def slurm(*command):
     return subprocess.run([*map(str, command)], stdout=subprocess.PIPE, text=True, check=True).stdout.strip()

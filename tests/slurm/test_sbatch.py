@@ -7,16 +7,14 @@ from pathlib import Path
 import pytest
 from helpers import NumpyLogistic, run, strictly, train
 from numpy.testing import assert_array_equal
-from slurm_helpers import slurm, until
+from slurm_helpers import RIGHT, WRONG, slurm, until
 
 import dsgd_mpi
-from dsgd_mpi.network.connect import load_mpi
 
 SCRIPT = Path(__file__).parents[2] / "scripts/slurm.sbatch"
 MODEL = "slurm_helpers:Steered"
 OPTIONS = {"epsilon": 0, "max_steps": 5000, "epoch_length": 10}
 TRAIN = ["example:breast-cancer", "--model", MODEL, *(f"--{k.replace('_', '-')}={v}" for k, v in OPTIONS.items())]
-RIGHT, WRONG = ("pmix", "pmi2") if load_mpi().get_vendor()[0] == "Open MPI" else ("pmi2", "pmix")
 
 
 class Job:
@@ -64,6 +62,18 @@ def test_the_warning_signal_saves_and_requeues(launcher, monkeypatch):
     job.warn()
     assert_resumes_to_the_same_bits(job, job.out)
     assert "interrupted: a signal" in job.log
+
+
+def test_every_task_of_an_array_is_requeued():
+    Path("slow").touch()
+    array = Job(*TRAIN, sbatch=["--array=0-1", "--ntasks=1"])
+    until(lambda: sum(len(history.read_text().splitlines()) > 3 for history in Path().rglob("history.csv")) == 2)
+    for task in (1, 0):  # the last has the array's own id, and must neither ask about the other nor requeue it
+        slurm("scancel", "--batch", "--signal=USR1", f"{array.id}_{task}")
+        until(lambda task=task: "requeueing" in Path(f"slurm-{array.id}_{task}.out").read_text())
+    Path("slow").unlink()
+    until(lambda: not slurm("squeue", "-h"))
+    assert array.field("State,RestartCnt").split() == ["COMPLETED", "1"] * 2
 
 
 def test_a_warning_before_training_starts_is_not_lost():
