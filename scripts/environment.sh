@@ -7,8 +7,13 @@ use() {
   local mpi=${MPI:-mpich}
   local venv=$root/.venv
   [ "$mpi" = mpich ] || venv=$venv-$mpi
-  [[ ${1:-} != *torch* ]] || venv=$venv-torch  # 3 GB, and no other test may come to rely on it
+  [[ ${1:-} != *torch* ]] || venv=$venv-torch  # no other test may come to rely on it
   local extras=$mpi${1:+,$1}
+  if [[ $extras == *,torch ]] && command -v micromamba >/dev/null; then  # PyPI's build brings 3 GB of CUDA
+    venv=$venv-conda extras=${extras%,torch}
+    [ -x "$venv/bin/pip" ] ||
+      micromamba create --yes --quiet --prefix "$venv" --override-channels --channel conda-forge python=3.11 pip pytorch-cpu
+  fi
   local stamp=$venv/installed-$extras
   [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
   if ! cat "$root/pyproject.toml" "$root/constraints.txt" | cmp -s - "$stamp"; then
