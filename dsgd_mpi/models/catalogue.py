@@ -1,7 +1,6 @@
 """From the `model` option to an `Architecture`."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any, Literal, cast
 
 from ..declaring import flag
@@ -9,6 +8,7 @@ from ..errors import ImpossibleError, InputError, unknown
 from ..options import Options
 from .architectures import Architecture, Layers, Point, Squashed
 from .custom import Custom, import_model, is_pytorch
+from .randomness import seeded
 
 Task = Literal["auto", "classes", "quantity", "as given"]
 """What a model predicts. A user's own takes numbers as given, and text as class numbers."""
@@ -28,7 +28,7 @@ TASKS: dict[str, Task | None] = {
 _ONLY_FOR = {"hidden": ("mlp",), "loss_width": ("huber", "geman-mcclure"), "bounded": tuple(TASKS)}
 
 
-def resolve(options: Options) -> Any:
+def resolve(options: Options, fresh: bool = False) -> Any:
     """A built-in model's name, or the user's own object."""
     model = options.model
     if isinstance(model, str) and ":" not in model and model not in TASKS:
@@ -37,7 +37,9 @@ def resolve(options: Options) -> Any:
         if getattr(options, option) is not None and model not in models:
             which = "a built-in model" if option == "bounded" else f"--model {' or '.join(models)}"
             raise ImpossibleError(f"{flag(option)} needs {which}")
-    model = model if isinstance(model, str) and model in TASKS else import_model(model)
+    if not (isinstance(model, str) and model in TASKS):
+        with seeded(options.seed):  # its file or its constructor may draw
+            model = import_model(model, fresh)
     for option in ("loss", "device"):
         if getattr(options, option) not in (None, "cpu") and not is_pytorch(model):
             raise ImpossibleError(f"{flag(option)} needs a PyTorch model")
@@ -59,22 +61,39 @@ def task_of(model: Any, options: Options) -> Task | None:
             raise InputError(f"--model {model} cannot learn --task {options.task}; leave one of them out")
         return cast(Task | None, options.task or TASKS[model])
     if is_pytorch(model):
-        return cast(Task, options.task or "auto")
+        return cast(Task, options.task or _task_of_loss(options.loss))
     if not getattr(model, "needs_target", True):
         return None
     return "classes" if options.task == "classes" else "as given"
 
 
-def build(model: Any, options: Options, features: int, classes: int) -> tuple[str, Architecture]:
+def _task_of_loss(loss: Any) -> Task:
+    from .pytorch_losses import is_for_classes
+
+    if (for_classes := is_for_classes(loss)) is None:
+        return "auto"
+    return "classes" if for_classes else "quantity"
+
+
+def needs_classes(model: Any, options: Options, features: int) -> bool:
+    """Whether a target that was taken for a quantity must be classes after all, which only a built module can tell."""
+    if not is_pytorch(model) or task_of(model, options) != "auto":
+        return False
+    from . import pytorch
+
+    return pytorch.needs_classes(model, options, features)
+
+
+def build(
+    model: Any, options: Options, features: int, classes: int, place_on_host: int = 0
+) -> tuple[str, Architecture]:
     """The model's name, with `auto` settled, and its architecture. A quantity has 0 classes."""
     if is_pytorch(model):
-        if not find_spec("torch"):
-            raise InputError("a function as the model must build a PyTorch module: pip install 'dsgd-mpi[torch]'")
         from .pytorch import Torch
 
-        return "torch", Torch(model, options, features, classes)
+        return "torch", Torch(model, options, features, classes, place_on_host)
     if not isinstance(model, str):
-        return "custom", Custom.of(model, features)
+        return "custom", Custom.of(model, features, options.seed)
     natural = "least-squares" if not classes else "logistic" if classes == 2 else "softmax"
     name = natural if model == "auto" else model
     if name in ("logistic", "sigmoid") and classes != 2:

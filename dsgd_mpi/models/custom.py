@@ -1,12 +1,16 @@
 """A user's own model: an object with `initial`, `loss` and `gradient`. See docs/models.md."""
 
+import copy
 import importlib
+import inspect
 import runpy
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -14,22 +18,26 @@ import numpy as np
 from ..arrays import Array, Matrix, dense
 from ..errors import InputError
 from .protocol import Model
+from .randomness import Seeded, seeded
 
 _METHODS = ("initial", "loss", "gradient")
+_START_STREAM = 3
 
 
-def import_model(spec: Any) -> Any:
-    """The object itself, or the one that `module:object` or `file.py:object` names. A class is instantiated."""
-    model = spec
-    if isinstance(spec, str):
-        where, _, name = spec.rpartition(":")
-        names = _import(where)
-        if name not in names:
-            raise InputError(f"--model {spec}: {where} has nothing named {name!r}")
-        model = names[name]
+def import_model(spec: Any, fresh: bool = False) -> Any:
+    """The object itself, or the one that `module:object` or `file.py:object` names. A class is instantiated.
+
+    A `fresh` model is nobody else's. Every run copies a PyTorch module anyway.
+    """
+    model = _named(spec) if isinstance(spec, str) else spec
     if is_pytorch(model):
+        if not find_spec("torch"):
+            raise InputError("a function as the model must build a PyTorch module: pip install 'dsgd-mpi[torch]'")
         return model
-    model = model() if isinstance(model, type) else model
+    if isinstance(model, type):
+        model = model()
+    elif fresh and not isinstance(model, ModuleType):
+        model = _copied(model)
     if absent := [method for method in _METHODS if not callable(getattr(model, method, None))]:
         raise InputError(
             f"the model {spec!r} lacks {' and '.join(absent)}. A model needs initial(features), "
@@ -42,6 +50,23 @@ def is_pytorch(model: Any) -> bool:
     """A module, its class, or a function that builds one. This does not import torch."""
     torch, kind = sys.modules.get("torch"), model if isinstance(model, type) else type(model)
     return isinstance(model, FunctionType | partial) or (torch is not None and issubclass(kind, torch.nn.Module))
+
+
+def _copied(model: Any) -> Any:
+    try:
+        return copy.deepcopy(model)
+    except TypeError as error:
+        raise InputError(
+            f"each run needs a model of its own, but {model!r} cannot be copied ({error}); give its class instead"
+        ) from error
+
+
+def _named(spec: str) -> Any:
+    where, _, name = spec.rpartition(":")
+    names = _import(where)
+    if name not in names:
+        raise InputError(f"--model {spec}: {where} has nothing named {name!r}")
+    return names[name]
 
 
 def _import(where: str) -> dict[str, Any]:
@@ -57,19 +82,41 @@ def _import(where: str) -> dict[str, Any]:
         raise InputError(f"--model: cannot import {where!r} from {folder}: {error}") from error
 
 
+def _takes_rng(function: Any) -> bool:
+    try:
+        return "rng" in inspect.signature(function).parameters
+    except ValueError:  # an extension's function may have no signature
+        return False
+
+
+def _taking_seed(function: Any) -> Callable[..., Any]:
+    """The function with a seed as its first argument, from which it gets a new `rng` if it has that parameter."""
+    if _takes_rng(function):
+        return lambda seed, *arguments: function(*arguments, rng=np.random.default_rng(seed))
+    return lambda seed, *arguments: function(*arguments)
+
+
+def _call(function: Any, seed: int, *arguments: Any) -> Any:
+    with seeded(seed):
+        return _taking_seed(function)(seed, *arguments)
+
+
 @dataclass(frozen=True)
 class Custom:
     """The `Architecture` of a user's model."""
 
     model: Any
     start: Array
+    seed: int
 
     @classmethod
-    def of(cls, model: Any, features: int) -> Self:
-        start = np.array(model.initial(features), float)
+    def of(cls, model: Any, features: int, seed: int) -> Self:
+        # Not the seed itself, from which the user may have drawn the data.
+        start_seed = int(np.random.default_rng([seed, _START_STREAM]).integers(2**63))
+        start = np.array(_call(model.initial, start_seed, features), float)
         if start.ndim != 1 or not start.size:
             raise InputError(f"the model's initial() must return a flat vector, not the shape {start.shape}")
-        return cls(model, start)
+        return cls(model, start, seed)
 
     @property
     def size(self) -> int:
@@ -85,25 +132,27 @@ class Custom:
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
         if len(weights):
             raise InputError("class and sample weights need a built-in model; weigh the rows in your own loss")
-        functions = self.model.loss, self.model.gradient, getattr(self.model, "direction", self.model.gradient)
-        if all(hasattr(function, "py_func") for function in functions):
-            from .jitted import Jitted
+        direction = getattr(self.model, "direction", self.model.gradient)
+        functions: tuple[Any, ...] = self.model.loss, self.model.gradient, direction
+        if all(hasattr(function, "py_func") and not _takes_rng(function) for function in functions):
+            from .jitted import Jitted, draws_at_random, seeding_numba
 
-            return Jitted.of(functions, self.size, features, center, targets)
-        return Interpreted(*functions, self.size, features, center, targets)
+            if not draws_at_random(functions, features.dtype):
+                return Jitted.of(functions, self.size, features, center, targets)
+            functions = tuple(map(seeding_numba, functions))
+        return Interpreted(functions, self.size, self.seed, features, center, targets)
 
     def scores(self, x: Array, features: Matrix, center: Array) -> Array:
         if not hasattr(self.model, "predict"):
             raise InputError("to predict, give your model a method predict(parameters, X)")
-        return np.asarray(self.model.predict(x, dense(features, center)))
+        return np.asarray(_call(self.model.predict, self.seed, x, dense(features, center)))
 
     def check(self, x: Array, features: Array, targets: Array) -> None:
         """Catch the usual mistakes before they become a wrong result."""
 
         def on_rows(function: Any, point: Array, repeats: int = 1) -> Array:
-            return np.asarray(
-                function(point.copy(), features.astype(float).repeat(repeats, 0), targets.repeat(repeats))
-            )
+            rows = features.astype(float).repeat(repeats, 0)
+            return np.asarray(_call(function, self.seed, point.copy(), rows, targets.repeat(repeats)))
 
         loss, gradient = partial(on_rows, self.model.loss), partial(on_rows, self.model.gradient)
         for name in filter(partial(hasattr, self.model), ("gradient", "direction")):
@@ -133,17 +182,15 @@ class Custom:
                 )
 
 
-@dataclass(frozen=True)
-class Interpreted:
+class Interpreted(Seeded):
     """A `Model` in plain numpy, whose factors are its gradient. Steps, which need no loss, follow `direction`."""
 
-    loss: Any
-    gradient: Any
-    direction: Any
-    size: int
-    features: Matrix
-    center: Array
-    targets: Array
+    def __init__(
+        self, functions: tuple[Any, ...], size: int, seed: int, features: Matrix, center: Array, targets: Array
+    ) -> None:
+        super().__init__(seed)
+        self.loss, self.gradient, self.direction = map(_taking_seed, functions)
+        self.size, self.features, self.center, self.targets = size, features, center, targets
 
     @property
     def chunk(self) -> int:
@@ -156,13 +203,19 @@ class Interpreted:
         pass
 
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:
-        def call(function: Any) -> Any:  # on copies, which the model is free to change
-            return len(batch) * function(
-                x[: self.size].copy(), dense(self.features[batch], self.center), self.targets[batch]
-            )
+        rows = dense(self.features[batch], self.center)
+        _, seed = self.next_turn(rows)
+        draws = self.draws_in_checks if with_loss else self.draws_in_steps
 
-        factors[:] = call(lambda *arguments: np.asarray((self.gradient if with_loss else self.direction)(*arguments)))
-        return float(call(self.loss)) if with_loss else 0.0
+        def call(function: Any, rows: Array) -> Any:  # on copies, which the model is free to change
+            with draws.seeded(seed):
+                return len(batch) * np.asarray(function(seed, x[: self.size].copy(), rows, self.targets[batch]))
+
+        if not with_loss:
+            factors[:] = call(self.direction, rows)
+            return 0.0
+        factors[:] = call(self.gradient, rows.copy())
+        return float(call(self.loss, rows))
 
     def accumulate(self, batch: Array, factors: Array, scale: float, out: Array) -> None:
         out[: self.size] += scale * factors

@@ -3,6 +3,8 @@
 The loop reaches them through one C function, so that it stays cached whatever the user writes.
 """
 
+import random
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, Self
 
@@ -25,7 +27,7 @@ class Jitted(NamedTuple):
     loss: Array
 
     @classmethod
-    def of(cls, functions: tuple[Any, Any, Any], size: int, features: Matrix, center: Array, targets: Array) -> Self:
+    def of(cls, functions: tuple[Any, ...], size: int, features: Matrix, center: Array, targets: Array) -> Self:
         function = _as_c_function(*functions, features.dtype).address
         return cls(rows_of(features, center), targets, size, function, np.zeros(1))
 
@@ -53,6 +55,28 @@ class Jitted(NamedTuple):
     @method
     def accumulate(self, batch: Array, factors: Array, scale: float, out: Array) -> None:
         add_scaled(factors[: self.size], scale * len(batch), out)
+
+
+def draws_at_random(functions: tuple[Any, ...], dtype: np.dtype[Any]) -> bool:
+    """Whether any calls `np.random` or `random`, for which compiled code has generators of its own."""
+    code = _as_c_function(*functions, dtype).inspect_llvm()
+    return "numba_get_np_random_state" in code or "numba_get_py_random_state" in code
+
+
+def seeding_numba(function: Any) -> Callable[..., Any]:
+    """The function, with numba's generators seeded from Python's before each call."""
+
+    def seeded(*arguments: Any) -> Any:
+        _seed(random.getrandbits(32), random.getrandbits(32))
+        return function(*arguments)
+
+    return seeded
+
+
+@numba.njit  # type: ignore[untyped-decorator]
+def _seed(for_numpy: int, for_python: int) -> None:
+    np.random.seed(for_numpy)  # noqa: NPY002
+    random.seed(for_python)
 
 
 @cache  # which also keeps the machine code alive

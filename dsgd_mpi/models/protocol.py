@@ -6,6 +6,9 @@ from ..arrays import Array
 
 STAGES = 4
 
+Buffers = dict[str, Array]
+"""By name, the state that a model changes by itself and that no gradient reaches."""
+
 
 class Model(Protocol):
     """A loss on a set of rows. A `batch` holds row numbers; the penalty is the method's business.

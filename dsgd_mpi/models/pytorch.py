@@ -1,7 +1,8 @@
 """A PyTorch module as an `Architecture`. Only a user's model that needs torch leads here."""
 
-import copy
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,43 +12,29 @@ from torch import nn
 from ..arrays import Array, Matrix, dense
 from ..errors import ImpossibleError, InputError
 from ..options import Options
-from .protocol import Model
-from .pytorch_losses import settled
-
-_STATISTICS = ("running_mean", "running_var")
+from . import pytorch_state as state
+from .protocol import Buffers, Model
+from .pytorch_losses import is_for_classes, settled
+from .randomness import GLOBAL_GENERATORS, seeded
 
 
 class Torch:
     """The flat vector holds the trainable parameters, and then batch norm's statistics, which are averaged too.
 
-    All else in the module's state is `frozen`. The caller's own module is never changed.
+    Other buffers are each worker's own. The caller's own module is never changed.
     """
 
-    def __init__(self, model: Any, options: Options, features: int, classes: int) -> None:
+    def __init__(self, model: Any, options: Options, features: int, classes: int, place_on_host: int = 0) -> None:
         self.model, self.classes, self.shape = model, classes, options.input_shape or (features,)
-        self.device = _device(options.device)
-        if np.prod(self.shape) != features:
-            raise InputError(f"--input-shape holds {np.prod(self.shape):,} numbers, but a row has {features:,}")
-        try:
-            self.module, own_loss = _built(model, features, classes or 1, options.seed)
-            # In evaluation mode within a module that trains, as a frozen batch norm is.
-            self.kept_evaluating = [self.module.training > layer.training for layer in self.module.modules()]
-            outputs = _trial(self.module, self.shape)
-        except InputError:
-            raise
-        except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
-            raise InputError(
-                f"the module fails on rows of shape {self.shape}: {error!r}. It gets one floating-point tensor (see "
-                "--input-shape; call .long() for an embedding), must return one, and must be built and copyable"
-            ) from error
+        self.device, self.seed = _device(options.device, place_on_host), options.seed
+        self.module, own_loss, outputs = _tried(model, options, features, classes)
+        # In evaluation mode within a module that trains, as a frozen batch norm is.
+        self.kept_evaluating = [self.module.training > layer.training for layer in self.module.modules()]
         self.loss, self._gives_shares = settled(options.loss or own_loss, self.module, outputs, classes)
         self.least_batch = 1 + any(isinstance(layer, nn.BatchNorm1d) for layer in self.module.modules())
         if (options.batch_size or 2) < self.least_batch:
             raise ImpossibleError("--batch-size 1 does not work with batch norm")
-        for layer in self.module.modules():
-            if getattr(layer, "running_mean", None) is not None and layer.momentum is None:
-                layer.momentum = 0.1  # a cumulative average would need a count for each worker
-        trained, statistics, _ = parts(self.module)
+        trained, statistics = state.trained(self.module), state.statistics(self.module).values()
         if not trained:
             raise InputError("the module has no parameter to train")
         has_dropout = any("Dropout" in type(layer).__name__ for layer in self.module.modules())
@@ -55,28 +42,45 @@ class Torch:
             raise ImpossibleError("--algorithm svrg does not work with batch norm or dropout; use sgd")
         self.penalised = sum(tensor.numel() for tensor in trained)
         self.size = self.penalised + sum(tensor.numel() for tensor in statistics)
+        self.buffers: Buffers = {}
+        """What checks and predictions use in the place of the module's own."""
+
+    @property
+    def initial_buffers(self) -> Buffers:
+        return state.buffers_of(self.module)
+
+    @property
+    def frozen_parameters(self) -> Array:
+        return state.flat(state.untrained(self.module))
 
     @property
     def frozen(self) -> Array:
-        return _flat(parts(self.module)[2])
+        """The floating-point state outside the flat vector, as it was before training."""
+        return state.flat(self._frozen_tensors())
 
     def adopt(self, frozen: Array) -> None:
         """Take the coordinator's, or a saved run's."""
         if len(frozen) != len(self.frozen):
             raise InputError(f"this module has {len(self.frozen):,} frozen numbers, but the run has {len(frozen):,}")
-        _load(parts(self.module)[2], frozen)
+        if len(frozen):
+            state.load_flat(self._frozen_tensors(), frozen)
+
+    def _frozen_tensors(self) -> list[torch.Tensor]:
+        buffers = state.own_buffers(self.module).values()
+        return state.untrained(self.module) + [tensor for tensor in buffers if tensor.is_floating_point()]
 
     def initial(self, random: np.random.Generator) -> Array:
-        trained, statistics, _ = parts(self.module)
-        return _flat(trained + statistics)
+        return state.flat([*state.trained(self.module), *state.statistics(self.module).values()])
 
     def at(self, x: Array) -> nn.Module:
         """A copy of the module with these parameters, in evaluation mode."""
-        module = copy.deepcopy(self.module).to(self.device, getattr(torch, x.dtype.name)).eval()
-        trained, statistics, _ = parts(module)
-        _load(trained + statistics, x)
-        for variance in variances(module):
-            variance.clamp_(min=0)
+        module = state.converted(state.copied(self.module), self.device, x.dtype.name).eval()
+        statistics = state.statistics(module)
+        state.load_flat([*state.trained(module), *statistics.values()], x)
+        state.load_buffers(module, self.buffers, self.device)
+        for name, statistic in statistics.items():
+            if name.endswith("running_var"):  # a method's corrections can take it below zero for a moment
+                statistic.clamp_(min=0)
         return module
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
@@ -88,7 +92,7 @@ class Torch:
 
     def scores(self, x: Array, features: Matrix, center: Array) -> Array:
         module, rows = self.at(x), np.array(dense(features, center), x.dtype).reshape(-1, *self.shape)
-        with torch.no_grad():
+        with seeded(self.seed), isolated(self.seed, self.device), torch.no_grad():
             outputs = [module(chunk.to(self.device)) for chunk in torch.from_numpy(rows).split(512)]
         scores = torch.cat([output.reshape(-1) for output in outputs]).view(len(rows), -1).cpu().double()
         if self._gives_shares:
@@ -96,57 +100,77 @@ class Torch:
         return np.asarray(scores.numpy())
 
 
-def parts(module: nn.Module) -> tuple[list[torch.Tensor], list[torch.Tensor], list[torch.Tensor]]:
-    """The trained parameters, the running statistics, and all other floating-point state."""
-    buffers = {name: tensor for name, tensor in module.named_buffers() if tensor.is_floating_point()}
-    statistics = [buffers.pop(name) for name in list(buffers) if name.endswith(_STATISTICS)]
-    trained: list[torch.Tensor] = [tensor for tensor in module.parameters() if tensor.requires_grad]
-    return (
-        trained,
-        statistics,
-        [*(tensor for tensor in module.parameters() if not tensor.requires_grad), *buffers.values()],
-    )
+def needs_classes(model: Any, options: Options, features: int) -> bool:
+    """Whether the module or its loss rules out a quantity as the target."""
+    _, own_loss, outputs = _tried(model, options, features, classes=0)
+    by_loss = is_for_classes(options.loss or own_loss)
+    return outputs.shape[1] > 1 if by_loss is None else by_loss
 
 
-def variances(module: nn.Module) -> list[torch.Tensor]:
-    """A method's corrections can take one below zero for a moment."""
-    return [tensor for name, tensor in module.named_buffers() if name.endswith("running_var")]
+@contextmanager
+def isolated(seed: int, device: torch.device) -> Iterator[None]:
+    """Span a use of a module, which draws from this seed and leaves nothing behind in PyTorch's global state."""
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        generators.append(torch.cuda.default_generators[device.index])
+    with GLOBAL_GENERATORS:
+        callers = [generator.get_state() for generator in generators]
+        for generator in generators:
+            generator.manual_seed(seed % 2**63)
+        try:
+            yield
+        finally:
+            for generator, theirs in zip(generators, callers, strict=True):
+                generator.set_state(theirs)
+            torch.clear_autocast_cache()  # an autocast around the whole run would go on using these weights
 
 
-def _built(model: Any, features: int, outputs: int, seed: int) -> tuple[nn.Module, Any]:
+def _tried(model: Any, options: Options, features: int, classes: int) -> tuple[nn.Module, Any, torch.Tensor]:
+    """A module of our own, the loss that came with it, and its outputs for some random rows."""
+    shape, cpu = options.input_shape or (features,), torch.device("cpu")
+    if np.prod(shape) != features:
+        raise InputError(f"--input-shape holds {np.prod(shape):,} numbers, but a row has {features:,}")
+    try:
+        with seeded(options.seed), isolated(options.seed, cpu), torch.autocast("cpu", enabled=False):
+            module, loss = _built(model, features, classes or 1)
+            return module, loss, _trial(module, shape)
+    except InputError:
+        raise
+    except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
+        raise InputError(
+            f"the module fails on rows of shape {shape}: {error!r}. It gets one floating-point tensor (see "
+            "--input-shape; call .long() for an embedding), must return one, and must be built and copyable"
+        ) from error
+
+
+def _built(model: Any, features: int, outputs: int) -> tuple[nn.Module, Any]:
     if not isinstance(model, nn.Module):
         parameters = inspect.signature(model).parameters.values()
         wanted = sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed % 2**63)
-            model = model(*(features, outputs)[:wanted])
+        model = model(*(features, outputs)[:wanted])
     module, loss = model if isinstance(model, tuple) else (model, None)
     if not isinstance(module, nn.Module):
         raise InputError(f"the model's function must return an nn.Module, or one and a loss, not {type(module)}")
-    return copy.deepcopy(module).cpu(), loss
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise ValueError("it has lazy layers that have not been called yet")
+    return state.copied(module).cpu(), loss
 
 
 def _trial(module: nn.Module, shape: tuple[int, ...]) -> torch.Tensor:
-    if any(map(nn.parameter.is_lazy, module.parameters())):
-        raise ValueError("it has lazy layers that have not been called yet")
     with torch.no_grad():
-        rows = torch.rand((4, *shape), generator=torch.Generator().manual_seed(0))
-        return copy.deepcopy(module).float().eval()(rows).reshape(4, -1)
+        rows = torch.rand((4, *shape), generator=torch.Generator().manual_seed(0), dtype=torch.float32)
+        return state.copied(module).float().eval()(rows).reshape(4, -1)
 
 
-def _device(name: str | None) -> torch.device:
+def _device(name: str | None, place_on_host: int) -> torch.device:
+    """A host's ranks take its GPUs in turn, unless the name has a number. The first keeps the current one."""
     try:
-        torch.zeros(1, device=name or "cpu")
+        device = torch.device(name or "cpu")
+        if device.type == "cuda" and device.index is None:
+            current = torch.cuda.current_device()  # raises if there is none
+            device = torch.device("cuda", place_on_host % torch.cuda.device_count() if place_on_host else current)
+            torch.cuda.set_device(device)  # for a module that calls .cuda() itself
+        torch.zeros(1, device=device)
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"PyTorch cannot use --device {name}: {str(error).splitlines()[0]}") from error
-    return torch.device(name or "cpu")
-
-
-def _flat(tensors: list[torch.Tensor]) -> Array:
-    return np.concatenate([np.empty(0), *(tensor.detach().cpu().double().numpy().ravel() for tensor in tensors)])
-
-
-def _load(tensors: list[torch.Tensor], flat: Array) -> None:
-    with torch.no_grad():
-        for tensor, values in zip(tensors, torch.tensor(flat).split([each.numel() for each in tensors]), strict=False):
-            tensor.copy_(values.view(tensor.shape))
+    return device

@@ -38,10 +38,16 @@ def settled(loss: Any, module: nn.Module, outputs: torch.Tensor, classes: int) -
         default = _log_loss if are_shares else nn.functional.cross_entropy
     elif kind == _ONE:
         are_shares = name == "binary_cross_entropy" or isinstance([*module.modules()][-1], nn.Sigmoid)
-        default = getattr(nn.functional, "binary_cross_entropy" + "_with_logits" * (not are_shares))
+        default = nn.functional.binary_cross_entropy if are_shares else nn.functional.binary_cross_entropy_with_logits
     else:
         are_shares, default = False, _half_squared_error
     return getattr(nn.functional, loss) if isinstance(loss, str) else loss or default, are_shares
+
+
+def is_for_classes(loss: Any) -> bool | None:
+    """None for a loss of the user's own, or none."""
+    name = _name(loss)
+    return _KNOWN[name][1] != _QUANTITY if name else None
 
 
 def _name(loss: Any) -> str | None:

@@ -1,8 +1,7 @@
 """A PyTorch module as a `Model`: its parameters are views of whichever flat vector it is given."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -10,31 +9,61 @@ import torch
 from torch import nn
 
 from ..arrays import Array, Matrix, dense
-from .pytorch import Torch, parts, variances
+from ..errors import InputError
+from . import pytorch_state as state
+from .protocol import Buffers
+from .pytorch import Torch, isolated
+from .randomness import Seeded
 
 _MOST_VECTORS = 4096
 
 
-class TorchModel:
+class Replica:
+    """A copy of the module, with what every gradient needs of it at hand."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module, self.trained = module, state.trained(module)
+        places = (name.rpartition(".") for name in state.statistics(module))
+        self._places = [(module.get_submodule(path), name) for path, _, name in places]
+
+    @property
+    def statistics(self) -> list[torch.Tensor]:
+        """Looked up each time, since a layer may replace its tensor."""
+        return [getattr(layer, name) for layer, name in self._places]
+
+    def move_to(self, views: list[torch.Tensor]) -> None:
+        for tensor, view in zip(self.trained, views, strict=False):
+            tensor.data = view
+        for (layer, name), view in zip(self._places, views[len(self.trained) :], strict=True):
+            statistic = getattr(layer, name).detach_().copy_(view)
+            if name.endswith("running_var"):  # a method's corrections can take it below zero for a moment
+                statistic.clamp_(min=0)
+
+    def take_gradients(self) -> list[torch.Tensor]:
+        gradients = [torch.zeros_like(tensor) if tensor.grad is None else tensor.grad for tensor in self.trained]
+        for tensor in self.trained:
+            tensor.grad = None
+        return gradients
+
+
+class TorchModel(Seeded):
     """Its gradients stay tensors until they are added up, so the factors only say whose they are."""
 
     chunk = 256
 
     def __init__(self, architecture: Torch, features: Matrix, center: Array, targets: Array) -> None:
+        super().__init__(architecture.seed)
         self._of, self._features, self._center, self._targets = architecture, features, center, targets
         self._dtype, self._device = getattr(torch, features.dtype.name), architecture.device
         self._is_elsewhere = self._device != torch.device("cpu")
-        self._module, self._loss = (
-            copy.deepcopy(part).to(self._device, self._dtype).eval() if isinstance(part, nn.Module) else part
-            for part in (architecture.module, architecture.loss)
-        )
-        self._trained, self._statistics, _ = parts(self._module)
-        self._variances = variances(self._module)
-        self._shapes = [tensor.shape for tensor in self._trained + self._statistics]
+        self._module = state.converted(state.copied(architecture.module), self._device, features.dtype.name).eval()
+        self._loss = architecture.loss
+        if isinstance(self._loss, nn.Module):
+            self._loss = state.converted(copy.deepcopy(self._loss), self._device, features.dtype.name).eval()
+        self._workers: list[Replica] = []
+        self._shapes = [each.shape for each in [*state.trained(self._module), *state.statistics(self._module).values()]]
         self._views: dict[int, list[torch.Tensor]] = {}
         self._gradients: dict[int, list[torch.Tensor]] = {}
-        self._seeds: Iterator[int] = iter(())
-        self._step_size = 1.0
 
     def factor_count(self, batch_size: int) -> int:
         return 1
@@ -42,58 +71,73 @@ class TorchModel:
     def prefetch(self, row: int, stage: int) -> None:
         pass
 
-    @contextmanager
-    def stepping(self, keys: Array, steps: range, step_size: float) -> Iterator[None]:
-        """Training mode. Dropout is seeded by the worker's key and the step, and so does not depend on the ranks."""
-        self._seeds, self._step_size = (
-            ((key + 0x9E3779B9 * t) % 2**63 for t in steps for key in keys.tolist()),
-            step_size,
-        )
-        with torch.random.fork_rng(devices=[self._device] * (self._device.type == "cuda")):
-            self._module.train()
-            for layer in compress(self._module.modules(), self._of.kept_evaluating):
+    def workers_buffers(self) -> list[Buffers]:
+        self._require_frozen()
+        return [state.buffers_of(worker.module) for worker in self._workers]
+
+    def start_workers(self, buffers: list[Buffers]) -> None:
+        """Give each a module of its own, in training mode and with these buffers."""
+        self._workers = []
+        for own in buffers:
+            module = self._copy().train()
+            for layer in compress(module.modules(), self._of.kept_evaluating):
                 layer.eval()
-            try:
-                yield
-            finally:
-                self._module.eval()
+            state.load_buffers(module, own, self._device)
+            self._workers.append(Replica(module))
 
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:
-        views = self._as_tensors(x)
+        rows = dense(self._features[batch], self._center)
+        worker, seed = self.next_turn(rows)
+        if worker is None:
+            replica, draws = self._checker, self.draws_in_checks
+            state.load_buffers(replica.module, self._of.buffers, self._device)  # some change in evaluation mode too
+        else:
+            replica, draws = self._workers[worker], self.draws_in_steps
+        views = self._as_tensors(
+            x,
+        )
         if self._is_elsewhere:
             views = [view.to(self._device, copy=True) for view in views]
-        for tensor, view in zip(self._trained, views, strict=False):
-            tensor.data = view
-        before = views[len(self._trained) :]
-        for tensor, view in zip(self._statistics, before, strict=True):
-            tensor.copy_(view)
-        for variance in self._variances:
-            variance.clamp_(min=0)
-        if (seed := next(self._seeds, None)) is not None:
-            index = self._device.index or 0
-            (
-                torch.cuda.default_generators[index] if self._device.type == "cuda" else torch.default_generator
-            ).manual_seed(seed)
+        replica.move_to(views)
 
-        rows = torch.from_numpy(dense(self._features[batch], self._center)).view(len(batch), *self._of.shape)
-        with torch.enable_grad():
-            loss = self._mean_loss(self._module(rows.to(self._device)), torch.from_numpy(self._targets[batch]))
-            gradients = list(torch.autograd.grad(loss, self._trained, materialize_grads=True))
+        with draws.seeded(seed), isolated(seed, self._device), torch.enable_grad():
+            output = replica.module(torch.from_numpy(rows).view(len(batch), *self._of.shape).to(self._device))
+            loss = self._mean_loss(output, torch.from_numpy(self._targets[batch]))
+            _backward(loss)
         # A statistic gets the gradient with which a plain step makes the layer's own update.
-        gradients += [(old - new) / (self._step_size or 1) for old, new in zip(before, self._statistics, strict=True)]
-        self._gradients[factors.ctypes.data] = gradients
+        updates = zip(views[len(replica.trained) :], replica.statistics, strict=True)
+        self._gradients[factors.ctypes.data] = replica.take_gradients() + [
+            (old - new.detach()) / (self.step_size or 1) if worker is not None else torch.zeros_like(old)
+            for old, new in updates
+        ]
         return len(batch) * float(loss.detach()) if with_loss else 0.0
 
     def accumulate(self, batch: Array, factors: Array, scale: float, out: Array) -> None:
-        for view, gradient in zip(self._as_tensors(out), self._gradients.pop(factors.ctypes.data), strict=True):
+        views = self._as_tensors(out)
+        for view, gradient in zip(views, self._gradients.pop(factors.ctypes.data), strict=True):
             view.add_(gradient.cpu(), alpha=scale * len(batch))
+
+    @cached_property
+    def _checker(self) -> Replica:
+        return Replica(self._copy())
+
+    def _copy(self) -> nn.Module:
+        return state.copied(self._module, sharing=state.untrained(self._module))
+
+    def _require_frozen(self) -> None:
+        """The workers share the parameters that are not trained."""
+        for (name, tensor), original in zip(self._module.named_parameters(), self._of.module.parameters(), strict=True):
+            if not tensor.requires_grad and not torch.equal(tensor, original.to(tensor)):
+                raise InputError(
+                    f"the module changes {name}, a parameter without a gradient; make it a buffer with register_buffer"
+                )
 
     def _as_tensors(self, flat: Array) -> list[torch.Tensor]:
         """Steps come back to the same few vectors, and so their views are kept; a view keeps its address in use."""
         if not (views := self._views.get(address := flat.ctypes.data)):
             pieces = torch.from_numpy(flat[: self._of.size]).split([shape.numel() for shape in self._shapes])
             views = [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
-            if self._module.training and len(self._views) < _MOST_VECTORS:
+            if self.is_stepping and len(self._views) < _MOST_VECTORS:
                 self._views[address] = views
         return views
 
@@ -101,3 +145,12 @@ class TorchModel:
         if output.numel() > len(targets):
             return self._loss(output.reshape(len(targets), -1), targets.to(self._device, torch.long))
         return self._loss(output, targets.to(self._device, self._dtype).view_as(output))
+
+
+def _backward(loss: torch.Tensor) -> None:
+    """Outside any autocast, as PyTorch asks."""
+    if torch.is_autocast_enabled(loss.device.type):
+        with torch.autocast(loss.device.type, enabled=False):
+            loss.backward()
+    else:
+        loss.backward()

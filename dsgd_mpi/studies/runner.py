@@ -10,7 +10,7 @@ from ..data.layout import Known
 from ..data.load import Data, Given, load
 from ..data.read import Source, file_digest, is_name, read
 from ..errors import ImpossibleError
-from ..models.catalogue import Task
+from ..models.catalogue import Task, resolve
 from ..network.base import Network
 from ..options import Options
 from ..threads import one_thread
@@ -36,8 +36,8 @@ _NOT_ABOUT_ROWS |= {"momentum", "local_steps", "compress", "consensus_step", "li
 
 
 class Runner(Supplier):
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
+    def __init__(self, grid: Grid, place_on_host: int) -> None:
+        self.grid, self._place_on_host = grid, place_on_host
         self._kept: dict[str, dict[Hashable, Any]] = {shelf: {} for shelf in _KEPT}
 
     def run(self, cell: Cell, seed: int, **changes: Any) -> dict[str, Any]:
@@ -78,6 +78,14 @@ class Runner(Supplier):
         sources = {source.digest(): str(source.table.source) for source in self._kept["source"].values()}
         files = {file_digest(Path(name)): name for name in self.grid.files}
         return {digest: Path(name).name for digest, name in (sources | files).items()}
+
+    def model(self, options: Options) -> Any:
+        """No run may see what an earlier one in the same process did to a user's model."""
+        return resolve(options, fresh=True)
+
+    def place_on_host(self, network: Network) -> int:
+        """That of the study's rank, since each run is alone on its own network."""
+        return self._place_on_host
 
     def topology(self, options: Options, ranks: int) -> Topology:
         family = (

@@ -13,6 +13,7 @@ from ..errors import InputError, counted, duration
 from ..network.base import Network
 from ..network.connect import connect
 from ..store.journal import Journal
+from ..training.problem import Supplier
 from ..training.progress import Progress
 from .grid import Cell, Grid
 from .runner import Runner
@@ -48,7 +49,7 @@ def study(
         progress = Progress(network.coordinates and not quiet)
         stack.callback(progress.clear)
         grid = network.on_each(lambda: Grid.read(spec))
-        runner = Runner(grid)
+        runner = Runner(grid, Supplier().place_on_host(network))
         progress.note(f"{counted(len(grid.cells), 'cell')}, {counted(len(grid.seeds), 'seed')}; checking each cell")
         description = network.on_each(lambda: _checked(runner))
         if any(digests.keys() != description["digests"].keys() for digests in network.exchange(description["digests"])):

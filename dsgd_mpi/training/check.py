@@ -1,7 +1,7 @@
 """The coordinator's check: the workers' average, and the exact gradients there."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..compiled import kind_of, warm_up
 from ..data.placement import Rows
 from ..models.full_pass import Pass, block_sums
 from ..models.penalties import add_penalty_gradient
+from ..models.protocol import Buffers
 from ..network.base import Network
 from ..threads import ALONE, Threads
 from .problem import Problem
@@ -34,6 +35,8 @@ class Check:
     consensus_error: float
     validation: Evaluation
     training: Evaluation | None
+    buffers: Buffers = field(default_factory=dict)
+    """Those with which the average was evaluated."""
 
     @property
     def is_finite(self) -> bool:

@@ -5,15 +5,17 @@ The fields of the classes in `CLASSES` are the stored format: a new one needs a 
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..arrays import Array
 from ..data.place import Place
 from ..methods import Method
+from ..models.protocol import Buffers
 from ..network.base import Network
 from ..store import Recorder
+from .buffers import WorkersBuffers
 from .check import Check, Evaluation
 from .problem import Problem
 from .recipe import Recipe
@@ -44,6 +46,8 @@ class Checkpoint:
     """None before the first check."""
     state: dict[str, Array]
     """The method's, with a row for each worker."""
+    buffers: list[Buffers] = field(default_factory=list)
+    """Each worker's, if the model has any."""
 
 
 CLASSES = (Checkpoint, Recipe, Place, Position, Memory, Schedule, Check, Evaluation)
@@ -65,18 +69,18 @@ class Keeper:
     def is_due(self) -> bool:
         return self._network.coordinates and time.monotonic() >= self._due
 
-    def save(self, position: Position, memory: Memory | None, method: Method) -> None:
+    def save(self, position: Position, memory: Memory | None, method: Method, buffers: WorkersBuffers) -> None:
         if self._interval is None or position.step == self._saved_step:
             return
         network, counts = self._network, np.diff(self._blocks).tolist()
         state = {name: network.gather(rows.reshape(len(rows), -1), counts) for name, rows in method.state.items()}
-        checkpoint = Checkpoint(self._recipe, position, memory, state)
+        checkpoint = Checkpoint(self._recipe, position, memory, state, buffers.collect())
         # After a blow-up, the checkpoint that is there leads to the same bits and holds only numbers.
         is_finite = all(np.isfinite(rows).all() for rows in state.values())
         network.on_each(lambda: self._recorder.save_checkpoint(checkpoint) if is_finite else None)
         self._saved_step, self._due = position.step, time.monotonic() + self._interval
 
-    def restore(self, method: Method) -> tuple[Position, Memory | None] | None:
+    def restore(self, method: Method, buffers: WorkersBuffers) -> tuple[Position, Memory | None] | None:
         """None for a new run."""
         resumed, network = self._resumed, self._network
         if (position := network.announce(resumed.position if resumed else None)) is None:
@@ -84,4 +88,5 @@ class Keeper:
         for name, rows in method.state.items():
             own = network.deal(np.split(resumed.state[name], self._blocks[1:-1]) if resumed else [])
             rows[:] = own.reshape(rows.shape)
+        buffers.deal(resumed.buffers if resumed else [])
         return position, resumed.memory if resumed else None

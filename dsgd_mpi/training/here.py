@@ -67,6 +67,7 @@ def run_here(request: Request, network: Network, supplier: Supplier | None = Non
         stack.enter_context(network.watched(options.stall_seconds, advice))
         arrived = stack.enter_context(signals.held_back(network.size, bool(options.out)))
         outcome = loop.run(arrived)
+        workers.buffers.evaluate_with(outcome.ending.returned.buffers)
 
         result = _result(problem, outcome, *network.announce((recorder.history(), recipe.options)), network)
         if result.stop_reason == "interrupted" and advice:
@@ -149,5 +150,6 @@ def _result(problem: Problem, outcome: Outcome, history: Array, options: dict[st
         encoding=encoding,
         loss=problem.options.loss,
         frozen=getattr(problem.architecture, "frozen", None),
+        buffers=check.buffers,
         custom_model=getattr(problem.architecture, "model", None),
     )

@@ -38,7 +38,8 @@ class Loop:
         self.method, self.checker = workers.method, workers.checker
         draws_per_step = math.ceil(problem.topology.workers / network.size) * problem.batch_size
         self.pacer = Pacer(network, draws_per_step, self._notice)
-        self.at, memory = keeper.restore(self.method) or (Position(problem.first_step_size, problem.pass_length), None)
+        restored = keeper.restore(self.method, workers.buffers)
+        self.at, memory = restored or (Position(problem.first_step_size, problem.pass_length), None)
         self.rules = Rules(problem, memory) if memory else None
 
     def run(self, signals: list[int]) -> Outcome:
@@ -90,7 +91,7 @@ class Loop:
         return Position(**vars(self.at)), self.rules.memory.copy() if self.rules else None
 
     def _save(self, position: Position, memory: Memory | None) -> None:
-        self.keeper.save(position, memory, self.method)
+        self.keeper.save(position, memory, self.method, self.workers.buffers)
 
     def _check(self) -> tuple[Check, bool]:
         problem, data = self.problem, self.problem.data
@@ -99,7 +100,7 @@ class Loop:
         if is_judged:
             self.at.judged_at = self.at.step
         with_training = is_judged or problem.check == "training" or self.method.variance_reduced
-        check = self.checker.check(self.at.step, self.method.parameters, with_training)
+        check = self.workers.check(self.at.step, with_training)
 
         # Validation counts as oracle calls only where a rule reads it, and not just the history.
         with_validation = problem.check == "validation" or is_judged
@@ -127,7 +128,7 @@ class Loop:
         if goes_back:
             check = rules.schedule.best if rules else check
             self.network.broadcast(check.average)
-            self.method.restart(check.average)
+            self.workers.restart(check.average, self.network.announce(check.buffers))
         self.at.step_size, self.at.epoch_end = step_size, self.at.step + self.problem.epoch_length
         self.method.begin_epoch(check.training.loss_gradient if check.training else None)
         return None
@@ -151,6 +152,7 @@ class Loop:
         """The ending with its point evaluated on the training rows, and with the better of two rivals."""
         returned, rival = ending.returned, ending.rival
         if returned.training is None:
+            self.workers.buffers.evaluate_with(returned.buffers)
             returned = replace(returned, training=self.checker.on_training(returned.average))
         if rival and not returned.on("training").objective <= rival.on("training").objective:
             returned = rival

@@ -1,6 +1,7 @@
 """Everything that is settled before the first step, with each automatic choice made."""
 
 import math
+import socket
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -81,6 +82,14 @@ class Supplier:
             default=ranks,
         )
 
+    def model(self, options: Options) -> Any:
+        return catalogue.resolve(options)
+
+    def place_on_host(self, network: Network) -> int:
+        """How many of the ranks before this one share its host."""
+        hosts = network.exchange(socket.gethostname())
+        return hosts[: network.rank].count(hosts[network.rank])
+
     def data(self, given: Given, options: Options, task: catalogue.Task | None, workers: int, network: Network) -> Data:
         return load(given, options, task, workers, network)
 
@@ -91,12 +100,16 @@ def set_up(given: Given, options: Options, network: Network, supplier: Supplier 
     if options.epsilon == 0 and options.max_steps is None and options.max_seconds is None:
         network.refuse("--epsilon 0 turns every stop rule off, so it needs --max-steps or --max-seconds")
     topology = network.on_coordinator(lambda: _topology(options, network.size, supplier))
-    model = network.on_each(lambda: catalogue.resolve(options))
+    model = network.on_each(lambda: supplier.model(options))
     options = catalogue.with_defaults(model, options)
     task = network.on_each(lambda: catalogue.task_of(model, options))
     data = supplier.data(given, options, task, topology.workers, network)
+    width = data.encoding.columns.width
+    if not data.encoding.classes and network.on_each(lambda: catalogue.needs_classes(model, options, width)):
+        data = supplier.data(given, options, "classes", topology.workers, network)
     width, classes = data.encoding.columns.width, len(data.encoding.classes or ())
-    name, architecture = network.on_each(lambda: catalogue.build(model, options, width, classes))
+    place = supplier.place_on_host(network)
+    name, architecture = network.on_each(lambda: catalogue.build(model, options, width, classes, place))
     if name == "torch":
         cast("Torch", architecture).adopt(network.announce(cast("Torch", architecture).frozen))
     network.on_each(lambda: _require_room(architecture.size, data, topology.workers, network))

@@ -13,6 +13,7 @@ from ..endings import EXIT_CODES
 from ..errors import InputError
 from ..models import catalogue
 from ..models.custom import import_model
+from ..models.protocol import Buffers
 from ..options import Options
 from .metrics import evaluate
 from .predictor import Predictor
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ..models.pytorch import Torch
 
 _MODEL_OPTIONS = ("hidden", "loss_width", "bounded", "intercept", "input_shape", "seed")
+_BUFFER = "buffer:"
 _OWN_MODELS = ("custom", "torch")
 
 
@@ -65,7 +67,9 @@ class Result:
     custom_model: Any = field(repr=False, default=None)
     loss: Any = field(repr=False, default=None)
     frozen: Array | None = field(repr=False, default=None)
-    """Of a PyTorch model, the state that training does not change."""
+    """Of a PyTorch model, the floating-point state besides `parameters`, as it was before training."""
+    buffers: Buffers = field(repr=False, default_factory=dict)
+    """Of a PyTorch model, its buffers at the returned point."""
     signal: int = field(repr=False, default=0)
     """The one that reached a rank during the run, if any."""
 
@@ -134,6 +138,7 @@ class Result:
             )
         if self.frozen is not None:
             cast("Torch", architecture).adopt(self.frozen)
+            cast("Torch", architecture).buffers = self.buffers
         return Predictor(self.encoding, architecture, self.parameters)
 
     def record(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -143,6 +148,7 @@ class Result:
             "parameters": self.parameters,
             **arrays,
             **({} if self.frozen is None else {"frozen": self.frozen}),
+            **{_BUFFER + name: values for name, values in self.buffers.items()},
         }
 
 
@@ -170,6 +176,7 @@ def from_record(record: dict[str, Any], arrays: dict[str, Array], history: Array
         options=record["options"],
         encoding=Encoding.from_record(record["encoding"], arrays),
         frozen=arrays.get("frozen"),
+        buffers={name.removeprefix(_BUFFER): values for name, values in arrays.items() if name.startswith(_BUFFER)},
         loss=None if str(loss := record["options"].get("loss")).startswith("<") else loss,
         custom_model=None if model is None else import_model(model),
     )

@@ -3,16 +3,20 @@
 import math
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Array
 from ..compiled import kind_of, warm_up
 from ..methods import Member, Sampler, Setting, make_method
+from ..models.protocol import Buffers
+from ..models.randomness import Seeded
 from ..models.watched import Watched
 from ..network.base import Network
 from ..threads import ALONE, Threads
-from .check import Checker
+from .buffers import workers_buffers
+from .check import Check, Checker
 from .crew import Crew
 from .problem import Problem
 from .progress import Progress
@@ -35,6 +39,7 @@ class Workers:
             model, problem.penalty, *sizes, data.shard_weights, problem.topology, problem.options, network
         )
         self.method = make_method(setting)
+        self.buffers = workers_buffers(problem, network)
         own = network.share(problem.topology.workers)
         self.sampler = Sampler.of(problem.options.seed, own, data.shards, problem.batch_size)
         self._crew = Crew(ALONE if self.is_watched else threads, len(own))
@@ -43,8 +48,19 @@ class Workers:
             self._call_kernels,
             progress.compiling,
         )
-        self.method.restart(start)
+        self.restart(start, {})
         network.exchange(None)
+
+    def restart(self, x: Array, buffers: Buffers) -> None:
+        """Put every worker at x. A buffer that is not given is as it was before training."""
+        self.method.restart(x)
+        self.buffers.restart(buffers)
+
+    def check(self, step: int, with_training: bool) -> Check:
+        buffers = self.buffers.average()
+        self.buffers.evaluate_with(buffers)
+        check = self.checker.check(step, self.method.parameters, with_training)
+        return replace(check, buffers=buffers) if buffers else check
 
     def _call_kernels(self) -> Array:
         """On no rows, so that later neither the clock nor a neighbour waits for numba."""
@@ -56,8 +72,8 @@ class Workers:
         def take(steps: range, workers: range, member: Member) -> None:
             self.method.advance(steps.start, self.sampler.batches(steps, workers), step_size, member)
 
-        stepping = getattr(self.problem.training_model, "stepping", None)  # a model may need to know where it is
-        with stepping(self.sampler.keys, steps, step_size) if stepping else nullcontext():
+        model, turns = self.problem.training_model, self.method.gradients_per_sample
+        with model.stepping(self.sampler.keys, steps, step_size, turns) if isinstance(model, Seeded) else nullcontext():
             self._crew.take(steps, take)
 
     def bytes_sent(self, steps: int) -> int:
@@ -80,7 +96,7 @@ class Workers:
             steps, began = 2 * steps + 1, time.perf_counter()
             self.advance(range(steps), 0.0)
             seconds = self.network.vote(np.array([time.perf_counter() - began]))()[0]
-        self.method.restart(self.problem.start)
+        self.restart(self.problem.start, {})
         began, with_training = time.perf_counter(), self.problem.check == "training" or self.method.variance_reduced
-        self.checker.check(0, self.method.parameters, with_training)
+        self.check(0, with_training)
         return float(seconds / steps), time.perf_counter() - began

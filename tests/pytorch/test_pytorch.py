@@ -147,7 +147,7 @@ def test_images_keep_their_shape_and_two_classes_may_have_one_score():
         ({"model": awkward, "loss": "nl_loss"}, "did you mean 'nll_loss'"),
         ({"model": awkward, "loss": nn.CrossEntropyLoss(reduction="sum")}, "must be a mean"),
         ({"model": awkward, "device": "cuda:99"}, "cannot use --device cuda:99"),
-        ({"model": awkward, "loss": nn.MSELoss()}, "mse_loss is for a quantity"),
+        ({"model": awkward, "loss": nn.MSELoss(), "task": "classes"}, "mse_loss is for a quantity"),
         ({"model": awkward, "loss": nn.SoftMarginLoss()}, "unknown loss"),
         ({"model": awkward, "batch_size": 1}, "does not work with batch norm"),
         ({"model": nn.LSTM(5, 3)}, "must return one"),

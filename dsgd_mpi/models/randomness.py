@@ -1,0 +1,99 @@
+"""Random numbers for a user's model that follow from the seed alone, whatever the ranks and wherever a run resumes."""
+
+# ruff: noqa: NPY002 (a model may use the global generator)
+
+import random
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import product
+
+import numpy as np
+
+from ..arrays import Array
+
+GLOBAL_GENERATORS = threading.RLock()
+"""Held while they are seeded, since a run in another thread has the same ones."""
+
+_TRIAL_CALLS = 50
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the functions of `np.random` and `random`, and give the caller their own streams back afterwards."""
+    with GLOBAL_GENERATORS:
+        numpys, pythons = np.random.get_state(legacy=False), random.getstate()
+        np.random.seed(divmod(seed % 2**64, 2**32))
+        random.seed(str(seed))  # the number itself could give numpy's stream again
+        try:
+            yield
+        finally:
+            np.random.set_state(numpys)
+            random.setstate(pythons)
+
+
+class GlobalDraws:
+    """Seeds the global generators for each call of a function, unless its first calls all leave them alone.
+
+    Seeding takes longer than a small model's gradient.
+    """
+
+    def __init__(self) -> None:
+        self._calls, self._has_drawn = 0, False
+
+    def seeded(self, seed: int) -> AbstractContextManager[None]:
+        self._calls += 1
+        if self._has_drawn:
+            return seeded(seed)
+        return self._watched(seed) if self._calls <= _TRIAL_CALLS else nullcontext()
+
+    @contextmanager
+    def _watched(self, seed: int) -> Iterator[None]:
+        with seeded(seed):
+            first = np.random.random(), random.random()
+        with seeded(seed):
+            yield
+            self._has_drawn = (np.random.random(), random.random()) != first
+
+
+class Seeded:
+    """The part of an uncompiled `Model` that knows which worker and step a gradient is for.
+
+    Outside `stepping`, a gradient belongs to a check.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.step_size = 0.0
+        self._seed = seed
+        self._keys: list[int] = []
+        self._turns: Iterator[tuple[int, int]] = iter(())
+        self._selected: tuple[int, int] | None = None
+        self.draws_in_steps, self.draws_in_checks = GlobalDraws(), GlobalDraws()
+
+    @contextmanager
+    def stepping(self, keys: Array, steps: range, step_size: float, gradients_a_step: int = 1) -> Iterator[None]:
+        """Span some steps of the workers that have these keys. They take turns, unless `select` says otherwise."""
+        self._keys, self.step_size = keys.tolist(), step_size
+        self._turns = ((worker, step) for step, worker, _ in product(steps, range(len(keys)), range(gradients_a_step)))
+        try:
+            yield
+        finally:
+            self._turns, self._selected = iter(()), None
+
+    def select(self, worker: int, step: int) -> None:
+        """From now on gradients are for this step and worker, by its index on this rank. All draw the same numbers."""
+        self._turns, self._selected = iter(()), (worker, step)
+
+    @property
+    def is_stepping(self) -> bool:
+        return self._selected is not None
+
+    def next_turn(self, rows: Array) -> tuple[int | None, int]:
+        """The worker whose gradient on these rows is next, or None in a check; and the seed for that gradient."""
+        self._selected = next(self._turns, self._selected)
+        if self._selected is None:
+            # From the row's values, because its number depends on the ranks.
+            return None, zlib.crc32(rows[0].tobytes(), self._seed % 2**32)
+        worker, step = self._selected
+        return worker, (self._keys[worker] + 0x9E3779B9 * step) % 2**63

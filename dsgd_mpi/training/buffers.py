@@ -1,0 +1,76 @@
+"""State that each worker's module changes by itself, outside the flat vector: a PyTorch module's buffers."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from ..arrays import Array
+from ..models.protocol import Buffers
+from ..network.base import Network
+from .problem import Problem
+
+if TYPE_CHECKING:
+    from ..models.pytorch import Torch
+    from ..models.pytorch_steps import TorchModel
+
+
+class WorkersBuffers:
+    """Of a model that has none. Every rank calls these in the same order."""
+
+    def restart(self, buffers: Buffers) -> None:
+        """Give every worker these."""
+
+    def evaluate_with(self, buffers: Buffers) -> None:
+        """In checks and predictions from now on."""
+
+    def average(self) -> Buffers:
+        return {}
+
+    def collect(self) -> list[Buffers]:
+        """On the coordinator, each worker's."""
+        return []
+
+    def deal(self, everyones: list[Buffers]) -> None:
+        """Undo `collect`."""
+
+
+class ModulesBuffers(WorkersBuffers):
+    def __init__(self, problem: Problem, network: Network) -> None:
+        self._architecture = cast("Torch", problem.architecture)
+        self._model = cast("TorchModel", problem.training_model)
+        self._network, self._workers = network, problem.topology.workers
+        self._initial = network.announce(self._architecture.initial_buffers)
+
+    def restart(self, buffers: Buffers) -> None:
+        self._model.start_workers([self._initial | buffers] * len(self._network.share(self._workers)))
+
+    def evaluate_with(self, buffers: Buffers) -> None:
+        self._architecture.buffers = self._initial | buffers
+
+    def average(self) -> Buffers:
+        everyones, average = self.collect(), {}
+        if self._network.coordinates:
+            average = {name: _average([own[name] for own in everyones if name in own]) for name in everyones[0]}
+        return self._network.announce(average)
+
+    def collect(self) -> list[Buffers]:
+        by_rank = self._network.collect(self._network.on_each(self._model.workers_buffers))
+        return [own for ranks in by_rank for own in ranks]
+
+    def deal(self, everyones: list[Buffers]) -> None:
+        everyones = everyones or [self._initial] * self._workers  # a checkpoint from before they were kept
+        shares = (everyones[start:stop] for start, stop in pairwise(self._network.blocks(self._workers)))
+        self._model.start_workers(self._network.deal(shares))
+
+
+def workers_buffers(problem: Problem, network: Network) -> WorkersBuffers:
+    return ModulesBuffers(problem, network) if problem.model_name == "torch" else WorkersBuffers()
+
+
+def _average(values: list[Array]) -> Array:
+    """Worker 0's where there is no mean: of whole numbers, which may be indices, or of different shapes."""
+    first = values[0]
+    if not np.issubdtype(first.dtype, np.inexact) or any(each.shape != first.shape for each in values):
+        return first
+    return np.where(np.all(np.equal(values, first), axis=0), first, np.mean(values, axis=0))
