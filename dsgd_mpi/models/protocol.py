@@ -1,5 +1,6 @@
 """What the engine asks of a model."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from ..arrays import Array
@@ -8,6 +9,13 @@ STAGES = 4
 
 Buffers = dict[str, Array]
 """By name, the state that a model changes by itself and that no gradient reaches."""
+
+SAVED_BUFFER = "buffer:"
+"""What precedes a buffer's name in `model.npz`."""
+
+
+def buffers_among(arrays: Mapping[str, Array]) -> Buffers:
+    return {name.removeprefix(SAVED_BUFFER): arrays[name] for name in arrays if name.startswith(SAVED_BUFFER)}
 
 
 class Model(Protocol):

@@ -14,14 +14,15 @@ from ..errors import ImpossibleError, InputError
 from ..options import Options
 from . import pytorch_state as state
 from .protocol import Buffers, Model
+from .pytorch_flattened import split_frozen, split_parameters
 from .pytorch_losses import is_for_classes, settled
 from .randomness import GLOBAL_GENERATORS, seeded
 
 
 class Torch:
-    """The flat vector holds the trainable parameters, and then batch norm's statistics, which are averaged too.
+    """The flat vector holds the trainable parameters. Buffers are each worker's own, as a replica's are in PyTorch.
 
-    Other buffers are each worker's own. The caller's own module is never changed.
+    The caller's own module is never changed.
     """
 
     def __init__(self, model: Any, options: Options, features: int, classes: int, place_on_host: int = 0) -> None:
@@ -34,53 +35,48 @@ class Torch:
         self.least_batch = 1 + any(isinstance(layer, nn.BatchNorm1d) for layer in self.module.modules())
         if (options.batch_size or 2) < self.least_batch:
             raise ImpossibleError("--batch-size 1 does not work with batch norm")
-        trained, statistics = state.trained(self.module), state.statistics(self.module).values()
-        if not trained:
+        self.size = self.penalised = sum(tensor.numel() for tensor in state.trained(self.module))
+        if not self.size:
             raise InputError("the module has no parameter to train")
-        has_dropout = any("Dropout" in type(layer).__name__ for layer in self.module.modules())
-        if options.algorithm == "svrg" and (statistics or has_dropout):
+        kinds = " ".join(type(layer).__name__ for layer in self.module.modules())
+        if options.algorithm == "svrg" and ("BatchNorm" in kinds or "Dropout" in kinds):
             raise ImpossibleError("--algorithm svrg does not work with batch norm or dropout; use sgd")
-        self.penalised = sum(tensor.numel() for tensor in trained)
-        self.size = self.penalised + sum(tensor.numel() for tensor in statistics)
+        self.initial_buffers = state.buffers_of(self.module)
         self.buffers: Buffers = {}
         """What checks and predictions use in the place of the module's own."""
 
     @property
-    def initial_buffers(self) -> Buffers:
-        return state.buffers_of(self.module)
-
-    @property
-    def frozen_parameters(self) -> Array:
-        return state.flat(state.untrained(self.module))
-
-    @property
     def frozen(self) -> Array:
-        """The floating-point state outside the flat vector, as it was before training."""
-        return state.flat(self._frozen_tensors())
+        return state.flat(state.untrained(self.module))
 
     def adopt(self, frozen: Array) -> None:
         """Take the coordinator's, or a saved run's."""
+        frozen, buffers = split_frozen(self.module, frozen)
         if len(frozen) != len(self.frozen):
             raise InputError(f"this module has {len(self.frozen):,} frozen numbers, but the run has {len(frozen):,}")
         if len(frozen):
-            state.load_flat(self._frozen_tensors(), frozen)
+            state.load_flat(state.untrained(self.module), frozen)
+        self.initial_buffers |= buffers
 
-    def _frozen_tensors(self) -> list[torch.Tensor]:
-        buffers = state.own_buffers(self.module).values()
-        return state.untrained(self.module) + [tensor for tensor in buffers if tensor.is_floating_point()]
+    def start_from(self, parameters: Array, buffers: Buffers) -> Array:
+        """Take the buffers of a saved run, and return its flat vector."""
+        if buffers and (lacking := self.initial_buffers.keys() - buffers.keys()):
+            raise InputError(f"this module has the buffer {min(lacking)}, but the run's module had not")
+        layers = dict(self.module.named_modules(remove_duplicate=False))
+        if strange := [name for name in buffers if name.rpartition(".")[0] not in layers]:
+            raise InputError(f"the run has the buffer {strange[0]}, but this module has no such layer")
+        parameters, statistics = split_parameters(self.module, parameters)
+        self.buffers = self.initial_buffers = self.initial_buffers | statistics | buffers
+        return parameters
 
     def initial(self, random: np.random.Generator) -> Array:
-        return state.flat([*state.trained(self.module), *state.statistics(self.module).values()])
+        return state.flat(state.trained(self.module))
 
     def at(self, x: Array) -> nn.Module:
         """A copy of the module with these parameters, in evaluation mode."""
         module = state.converted(state.copied(self.module), self.device, x.dtype.name).eval()
-        statistics = state.statistics(module)
-        state.load_flat([*state.trained(module), *statistics.values()], x)
+        state.load_flat(state.trained(module), x)
         state.load_buffers(module, self.buffers, self.device)
-        for name, statistic in statistics.items():
-            if name.endswith("running_var"):  # a method's corrections can take it below zero for a moment
-                statistic.clamp_(min=0)
         return module
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:

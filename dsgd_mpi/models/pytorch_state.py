@@ -13,8 +13,6 @@ from torch import nn
 from ..arrays import Array
 from .protocol import Buffers
 
-_STATISTICS = ("running_mean", "running_var")
-
 
 def trained(module: nn.Module) -> list[torch.Tensor]:
     return [tensor for tensor in module.parameters() if tensor.requires_grad]
@@ -22,21 +20,6 @@ def trained(module: nn.Module) -> list[torch.Tensor]:
 
 def untrained(module: nn.Module) -> list[torch.Tensor]:
     return [tensor for tensor in module.parameters() if not tensor.requires_grad]
-
-
-def statistics(module: nn.Module) -> dict[str, torch.Tensor]:
-    """Batch norm's buffers, which are mixed with the parameters."""
-    return {
-        name: tensor
-        for name, tensor in module.named_buffers()
-        if name.endswith(_STATISTICS) and tensor.is_floating_point()
-    }
-
-
-def own_buffers(module: nn.Module) -> dict[str, torch.Tensor]:
-    """All other buffers. Each worker has its own, as a replica does in PyTorch."""
-    mixed = statistics(module)
-    return {name: tensor for name, tensor in module.named_buffers() if name not in mixed}
 
 
 def flat(tensors: Iterable[torch.Tensor]) -> Array:
@@ -51,7 +34,7 @@ def load_flat(tensors: list[torch.Tensor], values: Array) -> None:
 
 def buffers_of(module: nn.Module) -> Buffers:
     """Copies, in which whole numbers keep every digit."""
-    tensors = {name: tensor.detach().cpu() for name, tensor in own_buffers(module).items()}
+    tensors = {name: tensor.detach().cpu() for name, tensor in module.named_buffers()}
     return {
         name: (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy().copy()  # numpy has no bfloat16
         for name, tensor in tensors.items()

@@ -23,21 +23,10 @@ class Replica:
 
     def __init__(self, module: nn.Module) -> None:
         self.module, self.trained = module, state.trained(module)
-        places = (name.rpartition(".") for name in state.statistics(module))
-        self._places = [(module.get_submodule(path), name) for path, _, name in places]
-
-    @property
-    def statistics(self) -> list[torch.Tensor]:
-        """Looked up each time, since a layer may replace its tensor."""
-        return [getattr(layer, name) for layer, name in self._places]
 
     def move_to(self, views: list[torch.Tensor]) -> None:
-        for tensor, view in zip(self.trained, views, strict=False):
+        for tensor, view in zip(self.trained, views, strict=True):
             tensor.data = view
-        for (layer, name), view in zip(self._places, views[len(self.trained) :], strict=True):
-            statistic = getattr(layer, name).detach_().copy_(view)
-            if name.endswith("running_var"):  # a method's corrections can take it below zero for a moment
-                statistic.clamp_(min=0)
 
     def take_gradients(self) -> list[torch.Tensor]:
         gradients = [torch.zeros_like(tensor) if tensor.grad is None else tensor.grad for tensor in self.trained]
@@ -61,7 +50,7 @@ class TorchModel(Seeded):
         if isinstance(self._loss, nn.Module):
             self._loss = state.converted(copy.deepcopy(self._loss), self._device, features.dtype.name).eval()
         self._workers: list[Replica] = []
-        self._shapes = [each.shape for each in [*state.trained(self._module), *state.statistics(self._module).values()]]
+        self._shapes = [tensor.shape for tensor in state.trained(self._module)]
         self._views: dict[int, list[torch.Tensor]] = {}
         self._gradients: dict[int, list[torch.Tensor]] = {}
 
@@ -93,9 +82,7 @@ class TorchModel(Seeded):
             state.load_buffers(replica.module, self._of.buffers, self._device)  # some change in evaluation mode too
         else:
             replica, draws = self._workers[worker], self.draws_in_steps
-        views = self._as_tensors(
-            x,
-        )
+        views = self._as_tensors(x)
         if self._is_elsewhere:
             views = [view.to(self._device, copy=True) for view in views]
         replica.move_to(views)
@@ -104,17 +91,11 @@ class TorchModel(Seeded):
             output = replica.module(torch.from_numpy(rows).view(len(batch), *self._of.shape).to(self._device))
             loss = self._mean_loss(output, torch.from_numpy(self._targets[batch]))
             _backward(loss)
-        # A statistic gets the gradient with which a plain step makes the layer's own update.
-        updates = zip(views[len(replica.trained) :], replica.statistics, strict=True)
-        self._gradients[factors.ctypes.data] = replica.take_gradients() + [
-            (old - new.detach()) / (self.step_size or 1) if worker is not None else torch.zeros_like(old)
-            for old, new in updates
-        ]
+        self._gradients[factors.ctypes.data] = replica.take_gradients()
         return len(batch) * float(loss.detach()) if with_loss else 0.0
 
     def accumulate(self, batch: Array, factors: Array, scale: float, out: Array) -> None:
-        views = self._as_tensors(out)
-        for view, gradient in zip(views, self._gradients.pop(factors.ctypes.data), strict=True):
+        for view, gradient in zip(self._as_tensors(out), self._gradients.pop(factors.ctypes.data), strict=True):
             view.add_(gradient.cpu(), alpha=scale * len(batch))
 
     @cached_property

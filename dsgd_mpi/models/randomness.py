@@ -64,7 +64,6 @@ class Seeded:
     """
 
     def __init__(self, seed: int) -> None:
-        self.step_size = 0.0
         self._seed = seed
         self._keys: list[int] = []
         self._turns: Iterator[tuple[int, int]] = iter(())
@@ -72,9 +71,9 @@ class Seeded:
         self.draws_in_steps, self.draws_in_checks = GlobalDraws(), GlobalDraws()
 
     @contextmanager
-    def stepping(self, keys: Array, steps: range, step_size: float, gradients_a_step: int = 1) -> Iterator[None]:
+    def stepping(self, keys: Array, steps: range, gradients_a_step: int = 1) -> Iterator[None]:
         """Span some steps of the workers that have these keys. They take turns, unless `select` says otherwise."""
-        self._keys, self.step_size = keys.tolist(), step_size
+        self._keys = keys.tolist()
         self._turns = ((worker, step) for step, worker, _ in product(steps, range(len(keys)), range(gradients_a_step)))
         try:
             yield

@@ -59,9 +59,8 @@ class ModulesBuffers(WorkersBuffers):
         return [own for ranks in by_rank for own in ranks]
 
     def deal(self, everyones: list[Buffers]) -> None:
-        everyones = everyones or [self._initial] * self._workers  # a checkpoint from before they were kept
         shares = (everyones[start:stop] for start, stop in pairwise(self._network.blocks(self._workers)))
-        self._model.start_workers(self._network.deal(shares))
+        self._model.start_workers([self._initial | own for own in self._network.deal(shares)])
 
 
 def workers_buffers(problem: Problem, network: Network) -> WorkersBuffers:

@@ -20,6 +20,7 @@ from ..store import Recorder, RunFolder
 from ..threads import Threads, one_thread, usual_threads
 from . import metrics
 from .checkpoint import CLASSES, Checkpoint, Keeper
+from .flattened import with_buffers_apart
 from .loop import Loop, Outcome
 from .planning.guarantee import describe, guaranteed, verdict
 from .predictor import Predictor
@@ -43,6 +44,7 @@ def run_here(request: Request, network: Network, supplier: Supplier | None = Non
         stack.callback(progress.clear)
 
         problem = set_up(given, options, network, supplier)
+        resumed = resumed and with_buffers_apart(resumed, problem)
         stack.enter_context(one_thread())
         stack.enter_context(np.errstate(all="ignore"))  # the rules report divergence, once
         problem = guaranteed(problem, network, progress, network.announce(resumed.recipe.bound if resumed else None))
@@ -150,6 +152,6 @@ def _result(problem: Problem, outcome: Outcome, history: Array, options: dict[st
         encoding=encoding,
         loss=problem.options.loss,
         frozen=getattr(problem.architecture, "frozen", None),
-        buffers=check.buffers,
+        buffers=getattr(problem.architecture, "buffers", {}),
         custom_model=getattr(problem.architecture, "model", None),
     )

@@ -20,7 +20,7 @@ from ..models import catalogue
 from ..models.architectures import Architecture
 from ..models.custom import Custom
 from ..models.penalties import Penalty, make_penalty
-from ..models.protocol import Model
+from ..models.protocol import Model, buffers_among
 from ..network.base import Network
 from ..options import Options
 from ..topology import Topology, make_topology
@@ -178,7 +178,7 @@ def _start(architecture: Architecture, data: Data, options: Options) -> Array:
     if options.init is None:
         start = architecture.initial(np.random.default_rng([options.seed, _START_STREAM]))
     else:
-        start = _given_start(options.init, architecture.size)
+        start = _given_start(options.init, architecture)
     held, first_shard = data.training.held, data.shards[0, 1]
     if isinstance(architecture, Custom):
         rows = np.linspace(0, first_shard - 1, min(32, first_shard), dtype=int)
@@ -186,14 +186,18 @@ def _start(architecture: Architecture, data: Data, options: Options) -> Array:
     return start.astype(held.features.dtype)
 
 
-def _given_start(init: Any, size: int) -> Array:
+def _given_start(init: Any, architecture: Architecture) -> Array:
+    size, buffers = architecture.size, {}
     if isinstance(init, str):
         if not init.endswith((".npy", ".npz")):
             raise InputError(f"--init takes a .npy vector or a run's model.npz, not {init}")
         with reading(Path(init)):
             init = np.load(init, allow_pickle=False)
-            init = init if isinstance(init, np.ndarray) else init.get("parameters")  # a run's model.npz
+            if not isinstance(init, np.ndarray):  # a run's model.npz
+                init, buffers = init.get("parameters"), buffers_among(init)
     start = np.asarray(init)
+    if hasattr(architecture, "start_from"):
+        start = architecture.start_from(start, buffers)
     if start.dtype.kind not in "iuf" or start.shape != (size,) or not np.isfinite(start).all():
         raise InputError(
             f"--init must be a flat vector of {size:,} finite numbers, not {start.dtype}{list(start.shape)}"

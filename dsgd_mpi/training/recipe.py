@@ -29,8 +29,6 @@ class Recipe:
     weight_digests: list[str]
     bound: dict[str, Any] | None = None
     frozen_digest: str | None = None
-    frozen_parameters_digest: str | None = None
-    """None in a checkpoint that holds no buffers, where `frozen_digest` has to vouch for those too."""
 
     @classmethod
     def of(cls, problem: Problem, given: Given, options: Options) -> Self:
@@ -52,7 +50,6 @@ class Recipe:
             problem.data.weight_digests,
             problem.bound,
             hashlib.sha256(getattr(problem.architecture, "frozen", b"")).hexdigest(),
-            hashlib.sha256(getattr(problem.architecture, "frozen_parameters", b"")).hexdigest(),
         )
 
     def arguments(self, data: Any, changes: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
@@ -81,8 +78,7 @@ class Recipe:
             raise InputError("sample_weight is not what this run was trained with")
         if now.parameters != self.parameters:
             raise InputError(f"this model takes {now.parameters:,} parameters, but the run has {self.parameters:,}")
-        has_same_parameters = self.frozen_parameters_digest == now.frozen_parameters_digest
-        if not has_same_parameters and self.frozen_digest not in (None, now.frozen_digest):
+        if self.frozen_digest not in (None, now.frozen_digest):
             raise InputError("the module's frozen parameters are not those that this run was trained with")
         return replace(
             now, options=self.options | {name: now.options[name] for name in [*changes, "ranks", "threads", "quiet"]}

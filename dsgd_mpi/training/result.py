@@ -13,7 +13,7 @@ from ..endings import EXIT_CODES
 from ..errors import InputError
 from ..models import catalogue
 from ..models.custom import import_model
-from ..models.protocol import Buffers
+from ..models.protocol import SAVED_BUFFER, Buffers, buffers_among
 from ..options import Options
 from .metrics import evaluate
 from .predictor import Predictor
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ..models.pytorch import Torch
 
 _MODEL_OPTIONS = ("hidden", "loss_width", "bounded", "intercept", "input_shape", "seed")
-_BUFFER = "buffer:"
 _OWN_MODELS = ("custom", "torch")
 
 
@@ -67,7 +66,7 @@ class Result:
     custom_model: Any = field(repr=False, default=None)
     loss: Any = field(repr=False, default=None)
     frozen: Array | None = field(repr=False, default=None)
-    """Of a PyTorch model, the floating-point state besides `parameters`, as it was before training."""
+    """Of a PyTorch model, the parameters that are not trained."""
     buffers: Buffers = field(repr=False, default_factory=dict)
     """Of a PyTorch model, its buffers at the returned point."""
     signal: int = field(repr=False, default=0)
@@ -106,7 +105,7 @@ class Result:
         """Of a PyTorch model, a copy with the workers' average, in evaluation mode."""
         if self.model != "torch":
             raise AttributeError("only a run of a PyTorch model has a module")
-        return cast("Torch", self.predictor.architecture).at(self.parameters)
+        return cast("Torch", self.predictor.architecture).at(self.predictor.parameters)
 
     def predict(self, X: Any, **reading: Any) -> Array:
         """Labels or quantities for an array, a data frame, a sparse matrix or a file."""
@@ -132,14 +131,13 @@ class Result:
         options = Options.of(**{name: self.options.get(name) for name in _MODEL_OPTIONS}, loss=self.loss)
         model = self.custom_model if self.model in _OWN_MODELS else self.model
         _, architecture = catalogue.build(model, options, self.encoding.columns.width, len(self.classes or ()))
-        if self.parameters.shape != (architecture.size,):
-            raise InputError(
-                f"this model takes {architecture.size:,} parameters, but the run has {self.parameters.size:,}"
-            )
+        parameters = self.parameters
         if self.frozen is not None:
             cast("Torch", architecture).adopt(self.frozen)
-            cast("Torch", architecture).buffers = self.buffers
-        return Predictor(self.encoding, architecture, self.parameters)
+            parameters = cast("Torch", architecture).start_from(parameters, self.buffers)
+        if parameters.shape != (architecture.size,):
+            raise InputError(f"this model takes {architecture.size:,} parameters, but the run has {parameters.size:,}")
+        return Predictor(self.encoding, architecture, parameters)
 
     def record(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """What JSON can hold, and the model's arrays."""
@@ -148,7 +146,7 @@ class Result:
             "parameters": self.parameters,
             **arrays,
             **({} if self.frozen is None else {"frozen": self.frozen}),
-            **{_BUFFER + name: values for name, values in self.buffers.items()},
+            **{SAVED_BUFFER + name: values for name, values in self.buffers.items()},
         }
 
 
@@ -176,7 +174,7 @@ def from_record(record: dict[str, Any], arrays: dict[str, Array], history: Array
         options=record["options"],
         encoding=Encoding.from_record(record["encoding"], arrays),
         frozen=arrays.get("frozen"),
-        buffers={name.removeprefix(_BUFFER): values for name, values in arrays.items() if name.startswith(_BUFFER)},
+        buffers=buffers_among(arrays),
         loss=None if str(loss := record["options"].get("loss")).startswith("<") else loss,
         custom_model=None if model is None else import_model(model),
     )

@@ -73,7 +73,7 @@ class Workers:
             self.method.advance(steps.start, self.sampler.batches(steps, workers), step_size, member)
 
         model, turns = self.problem.training_model, self.method.gradients_per_sample
-        with model.stepping(self.sampler.keys, steps, step_size, turns) if isinstance(model, Seeded) else nullcontext():
+        with model.stepping(self.sampler.keys, steps, turns) if isinstance(model, Seeded) else nullcontext():
             self._crew.take(steps, take)
 
     def bytes_sent(self, steps: int) -> int:

@@ -70,9 +70,9 @@ def test_a_method_may_select_the_worker_and_step():
         model.differentiate(np.zeros(2), np.arange(3), factors := np.empty(2), False)
         return factors.tolist()
 
-    with model.stepping(np.array([11, 22]), range(5, 7), 0.1):
+    with model.stepping(np.array([11, 22]), range(5, 7)):
         in_turn = [gradient() for _ in range(4)]
-    with model.stepping(np.array([22]), range(5, 7), 0.1):
+    with model.stepping(np.array([22]), range(5, 7)):
         model.select(0, 6)
         assert [gradient(), gradient(), gradient()] == [in_turn[3]] * 3
 

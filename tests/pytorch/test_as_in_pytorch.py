@@ -1,7 +1,9 @@
 """Whatever a module does in a plain PyTorch loop, it does here. Run by `scripts/test --torch`."""
 
+import copy
 import random
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -171,14 +173,22 @@ def test_buffers_have_the_same_bits_on_two_ranks_and_after_a_resume():
     assert_array_equal(resumed.predict_proba(X), unbroken.predict_proba(X))
 
 
-@pytest.mark.parametrize("momentum", [0.9, None])
-def test_batch_norm_with_a_large_momentum_is_stable_on_a_ring(momentum):
-    def make():
-        return nn.Sequential(nn.BatchNorm1d(5, momentum=momentum), nn.Linear(5, 3))
+@pytest.mark.parametrize("algorithm", ["dsgd", "gradient-tracking"])
+def test_batch_norm_with_a_large_momentum_has_the_mean_of_the_workers_statistics(algorithm):
+    module = nn.Sequential(nn.BatchNorm1d(5, momentum=0.9), nn.Linear(5, 3)).double()
+    result, _ = steps(X, y, 50, model=module, dtype="float64", workers=4, batch_size=8, algorithm=algorithm)
+    replicas = [copy.deepcopy(module) for _ in range(4)]
+    for t, worker in product(range(50), range(4)):
+        plain_step(replicas[worker], worker, t)
+    assert_allclose(result.module[0].running_var, sum(replica[0].running_var for replica in replicas) / 4)
 
-    result, _ = steps(X, y, 200, model=make, workers=4, batch_size=16)
-    assert result.consensus_error < 1
-    assert_allclose(result.module[0].running_mean, X.mean(axis=0), atol=0.5 * X.std())
+
+def test_a_run_may_start_from_the_buffers_of_another_but_not_load_those_of_another_module():
+    first = train(X, y, model=stateful, max_steps=100, out="run")
+    second = train(X, y, model=stateful, max_steps=1, init="run/model.npz")
+    assert second.history["validation_loss"][0] == first.validation_loss
+    with pytest.raises(ValueError, match=r"has the buffer 0\.0\.batches"):
+        dsgd_mpi.load("run", nn.Sequential(stateful(5, 3))).predict(X)
 
 
 def test_a_parameter_that_the_module_changes_by_itself_is_refused():
@@ -264,9 +274,11 @@ def test_a_released_folder_predicts_as_it_did_and_resumes(name):
     shutil.copytree(HERE / "format-1", "released")
     folder, model, expected = f"released/{name}", f"{HERE}/networks.py:{name}", np.load(f"released/{name}.npz")
     assert_allclose(dsgd_mpi.load(folder, model).predict_proba(X[:20]), expected["probabilities"], atol=1e-6)
+    assert train(X, y, model=model, init=f"{folder}/model.npz", max_steps=1).history["validation_loss"][0] < 1
     resumed = resume(folder, model=model, max_steps=200)
     if name == "awkward":
-        assert_allclose(resumed.parameters, expected["resumed"], atol=1e-4)
+        layer = resumed.module[2]  # whose statistics followed the parameters then
+        assert_allclose([*resumed.parameters, *layer.running_mean, *layer.running_var], expected["resumed"], atol=1e-4)
     else:  # whose buffers stood still until now
         assert resumed.module[0].batches == 2**60 + 70
         assert resumed.validation_loss < resumed.history["validation_loss"][0]
