@@ -14,6 +14,7 @@ from ..network.base import Network
 from ..network.connect import connect
 from ..options import Options
 from ..store.journal import Journal, encoding_version
+from ..training.problem import Supplier
 from ..training.progress import Progress
 from .grid import Cell, Grid
 from .runner import Runner
@@ -52,7 +53,7 @@ def study(
         began_under = network.on_coordinator(lambda: encoding_version(Path(out).expanduser()) if out else None)
         rules: dict[str, Any] = {"encoding_version": began_under or Options.encoding_version}
         grid = replace(grid, cells=[replace(cell, options=cell.options | rules) for cell in grid.cells])
-        runner = Runner(grid)
+        runner = Runner(grid, Supplier().place_on_host(network))
         progress.note(f"{counted(len(grid.cells), 'cell')}, {counted(len(grid.seeds), 'seed')}; checking each cell")
         description = network.on_each(lambda: _checked(runner)) | rules
         if any(digests.keys() != description["digests"].keys() for digests in network.exchange(description["digests"])):

@@ -1,6 +1,7 @@
 """Everything that is settled before the first step, with each automatic choice made."""
 
 import math
+import socket
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -20,7 +21,7 @@ from ..models import catalogue
 from ..models.architectures import Architecture
 from ..models.custom import Custom
 from ..models.penalties import Penalty, make_penalty
-from ..models.protocol import Model
+from ..models.protocol import Model, buffers_among
 from ..network.base import Network
 from ..options import Options
 from ..topology import Topology, make_topology
@@ -82,6 +83,14 @@ class Supplier:
             default=ranks,
         )
 
+    def model(self, options: Options) -> Any:
+        return catalogue.resolve(options)
+
+    def place_on_host(self, network: Network) -> int:
+        """How many of the ranks before this one share its host."""
+        hosts = network.exchange(socket.gethostname())
+        return hosts[: network.rank].count(hosts[network.rank])
+
     def data(self, given: Given, options: Options, task: catalogue.Task | None, workers: int, network: Network) -> Data:
         return load(given, options, task, workers, network)
 
@@ -92,12 +101,16 @@ def set_up(given: Given, options: Options, network: Network, supplier: Supplier 
     if options.epsilon == 0 and options.max_steps is None and options.max_seconds is None:
         network.refuse("--epsilon 0 turns every stop rule off, so it needs --max-steps or --max-seconds")
     topology = network.on_coordinator(lambda: _topology(options, network.size, supplier))
-    model = network.on_each(lambda: catalogue.resolve(options))
+    model = network.on_each(lambda: supplier.model(options))
     options = catalogue.with_defaults(model, options)
     task = network.on_each(lambda: catalogue.task_of(model, options))
     data = supplier.data(given, options, task, topology.workers, network)
+    width = data.encoding.columns.width
+    if not data.encoding.classes and network.on_each(lambda: catalogue.needs_classes(model, options, width)):
+        data = supplier.data(given, options, "classes", topology.workers, network)
     width, classes = data.encoding.columns.width, len(data.encoding.classes or ())
-    name, architecture = network.on_each(lambda: catalogue.build(model, options, width, classes))
+    place = supplier.place_on_host(network)
+    name, architecture = network.on_each(lambda: catalogue.build(model, options, width, classes, place))
     if name == "torch":
         cast("Torch", architecture).adopt(network.announce(cast("Torch", architecture).frozen))
     network.on_each(lambda: _require_room(architecture.size, data, topology.workers, network))
@@ -166,7 +179,7 @@ def _start(architecture: Architecture, data: Data, options: Options) -> Array:
     if options.init is None:
         start = architecture.initial(np.random.default_rng([options.seed, _START_STREAM]))
     else:
-        start = _given_start(options.init, architecture.size)
+        start = _given_start(options.init, architecture)
     held, first_shard = data.training.held, data.shards[0, 1]
     if isinstance(architecture, Custom):
         rows = np.linspace(0, first_shard - 1, min(32, first_shard), dtype=int)
@@ -174,14 +187,18 @@ def _start(architecture: Architecture, data: Data, options: Options) -> Array:
     return start.astype(held.features.dtype)
 
 
-def _given_start(init: Any, size: int) -> Array:
+def _given_start(init: Any, architecture: Architecture) -> Array:
+    size, buffers = architecture.size, {}
     if isinstance(init, str):
         if not init.endswith((".npy", ".npz")):
             raise InputError(f"--init takes a .npy vector or a run's model.npz, not {init}")
         with reading(Path(init)):
             init = np.load(init, allow_pickle=False)
-            init = init if isinstance(init, np.ndarray) else init.get("parameters")  # a run's model.npz
+            if not isinstance(init, np.ndarray):  # a run's model.npz
+                init, buffers = init.get("parameters"), buffers_among(init)
     start = np.asarray(init)
+    if hasattr(architecture, "start_from"):
+        start = architecture.start_from(start, buffers)
     if start.dtype.kind not in "iuf" or start.shape != (size,) or not np.isfinite(start).all():
         raise InputError(
             f"--init must be a flat vector of {size:,} finite numbers, not {start.dtype}{list(start.shape)}"
