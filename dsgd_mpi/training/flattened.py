@@ -33,8 +33,8 @@ def with_buffers_apart(checkpoint: Checkpoint, problem: Problem) -> Checkpoint:
             return replace(cast(Any, value), **{name: shortened(part) for name, part in vars(value).items()})
         return value
 
-    if recipe.frozen_digest == sha256(frozen_with_buffers(architecture.module)).hexdigest():
-        recipe = replace(recipe, frozen_digest=sha256(architecture.frozen).hexdigest())
+    if recipe.frozen_digest == sha256(frozen_with_buffers(architecture.module).data).hexdigest():
+        recipe = replace(recipe, frozen_digest=sha256(architecture.frozen.data).hexdigest())
     state = {name: shortened(rows) for name, rows in checkpoint.state.items()}
     memory = shortened(checkpoint.memory)
     return Checkpoint(replace(recipe, parameters=size), checkpoint.position, memory, state, list(statistics))

@@ -231,6 +231,14 @@ def test_random_numbers_of_any_origin_follow_the_seed_also_in_checks():
     assert_same_run(train(X, y, model=module, max_steps=120, workers=2), first)
 
 
+def test_the_runs_of_a_study_do_not_see_each_others_buffers():
+    fixed = {"model": stateful(5, 3), "max_steps": 30}
+    alone = {seed: train(X, y, seed=seed, **fixed).training_loss for seed in range(3)}
+    for jobs in (1, 2):
+        runs = dsgd_mpi.study({"data": (X, y), "seeds": 3, "fixed": fixed}, jobs=jobs, quiet=True).runs
+        assert {run["seed"]: run["training_loss"] for run in runs} == alone
+
+
 @pytest.mark.parametrize(
     "options",
     [
