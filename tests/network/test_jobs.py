@@ -80,7 +80,21 @@ if os.environ.get("PMI_RANK", os.environ.get("OMPI_COMM_WORLD_RANK")) == "1":
 dsgd_mpi.train("example:iris", quiet=True)
 """
     done = run(sys.executable, "-c", script, ranks=2)
-    assert (done.returncode, done.stderr.count("has exited")) == (1, 1), done.stderr
+    assert (done.returncode, done.stderr.count("Every rank must make the same calls")) == (1, 1), done.stderr
+
+
+def test_a_late_rank_is_awaited_and_one_outside_the_communicator_may_exit():
+    script = """
+import time, dsgd_mpi
+from mpi4py import MPI
+rank = MPI.COMM_WORLD.rank
+some = MPI.COMM_WORLD.Split(rank == 1)
+if rank != 1:
+    time.sleep(1.5 * rank)
+    print(dsgd_mpi.train("example:iris", quiet=True, comm=some).ranks, end="")
+"""
+    done = run(sys.executable, "-c", script, ranks=3)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "22", "")
 
 
 @pytest.mark.parametrize(
