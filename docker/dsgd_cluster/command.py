@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import files, job, nodes
-from .engine import ClusterError, note, require_engine
-from .image import default_base
+from .engine import ClusterError, compose_command, note, require_engine
+from .image import default_base, ensure_image
 from .nodes import Cluster
 from .recorded import checkpoints, recorded_names
 
@@ -35,9 +35,10 @@ def main() -> NoReturn:
 
 def up(given: argparse.Namespace) -> int:
     cluster = Cluster(given.size, given.base or default_base(), given.rate)
-    cluster.start()
+    compose_command()  # fails now rather than after a long build
+    ensure_image(cluster.base)
     cluster.save()
-    note(f"up: {', '.join(cluster.hosts)}")
+    note(f"up: a job will start {', '.join(cluster.hosts)}")
     return 0
 
 
@@ -97,7 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="docker/cluster", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for action, help in {
-        up: "N [--rate RATE] [--base IMAGE]: start N containers, building their image if need be",
+        up: "N [--rate RATE] [--base IMAGE]: give each job N containers, building their image if need be",
         train: "DATA [OPTIONS]: dsgd train",
         resume: "RUN [OPTIONS]: dsgd resume",
         doctor: "dsgd doctor",

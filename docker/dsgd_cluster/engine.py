@@ -1,6 +1,8 @@
 """Calls to Docker's command-line tools."""
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from functools import cache
@@ -10,24 +12,52 @@ class ClusterError(Exception):
     """Something that the user can put right."""
 
 
+class FailedCallError(ClusterError):
+    """Docker answered, with an error."""
+
+
+class NoAnswerError(ClusterError):
+    """Docker let a deadline pass."""
+
+
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def call(*command: str) -> str:
-    """A command's output. It has a session of its own, since a Ctrl-C that is meant for a job must not fail it."""
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, start_new_session=True)
-    if done.returncode:
-        raise ClusterError(f"{command[0]} failed: {done.stderr.strip()}")
-    return done.stdout.strip()
+def call(*command: str, patience: float = 1, given: bytes = b"") -> str:
+    """A command's output. The engine can hang for good, so it gets `patience` times the usual deadline."""
+    seconds = patience * _deadline()
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    # A session of its own, since a Ctrl-C that is meant for a job must not fail it.
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        try:
+            output, errors = (each.decode(errors="replace").strip() for each in process.communicate(given, seconds))
+        except subprocess.TimeoutExpired:
+            raise NoAnswerError(
+                f"Docker has not answered `{' '.join(command[:2])}` in {seconds:g} seconds. "
+                "If it is only slow, raise DSGD_DOCKER_SECONDS; if it hangs, it has to be restarted"
+            ) from None
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)  # with its plugins, such as Compose
+    if process.returncode:
+        raise FailedCallError(f"{command[0]} failed: {errors or output}")
+    return output
 
 
-def attempt(*command: str) -> str | None:
+def attempt(*command: str, patience: float = 1) -> str | None:
     """A command's output, or None if it failed."""
     try:
-        return call(*command)
-    except ClusterError:
+        return call(*command, patience=patience)
+    except FailedCallError:
         return None
+
+
+def _deadline() -> int:
+    text = os.environ.get("DSGD_DOCKER_SECONDS") or "60"
+    if not (text.isdecimal() and 1 <= int(text) <= 10_000):
+        raise ClusterError(f"DSGD_DOCKER_SECONDS must be a whole number from 1 to 10000, not {text!r}")
+    return int(text)
 
 
 def require_engine() -> None:

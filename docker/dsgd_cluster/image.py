@@ -4,11 +4,10 @@ import hashlib
 import io
 import os
 import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
-from .engine import ClusterError, attempt, note
+from .engine import ClusterError, FailedCallError, attempt, call, note
 
 ROOT = Path(__file__).resolve().parents[2]
 IMAGE = "dsgd-mpi-node"
@@ -23,7 +22,7 @@ def default_base() -> str:
         if _inspect(base, "{{.Id}}"):
             return base
     note(f"pulling {_PUBLIC_BASE}")
-    if attempt("docker", "pull", _PUBLIC_BASE) is not None:
+    if attempt("docker", "pull", _PUBLIC_BASE, patience=10) is not None:
         return _PUBLIC_BASE
     note(f"cannot pull {_PUBLIC_BASE}")
     if subprocess.run([ROOT / "docker/make-base"]).returncode:
@@ -41,10 +40,11 @@ def ensure_image(base: str) -> str:
         # The host's network, so that a proxy on localhost or behind a VPN is reached as it is from the host.
         command = ["docker", "build", "--quiet", "--force-rm", "--network=host", "--file=docker/Dockerfile"]
         command += [f"--tag={IMAGE}", f"--label=dsgd.source={digest}", *(f"--build-arg={each}" for each in arguments)]
-        built = subprocess.run([*command, "-"], input=context, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        if built.returncode:
-            sys.stderr.buffer.write(built.stdout)
-            raise ClusterError("the image could not be built. Behind a proxy, set https_proxy and PIP_CERT")
+        try:
+            call(*command, "-", patience=30, given=context)
+        except FailedCallError as error:
+            note(str(error))
+            raise ClusterError("the image could not be built. Behind a proxy, set https_proxy and PIP_CERT") from None
     return digest
 
 

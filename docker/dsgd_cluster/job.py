@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .engine import note
+from .engine import NoAnswerError, note
 from .nodes import Cluster
 
 LOST = 75
@@ -27,13 +27,17 @@ def run(cluster: Cluster, arguments: list[str]) -> int:
     rank = shlex.join(["exec", "env", f"HOME={Path.home()}", f"DSGD_TERMINAL_COLUMNS={columns}", "dsgd", *arguments])
     launch = ["docker", "exec", "--interactive", cluster.hosts[0], "/opt/dsgd/node/launch", ",".join(cluster.hosts)]
     status = LOST
+    # A job may take any time. The deadline is on the calls that watch it.
     with subprocess.Popen([*launch, rank], stdin=subprocess.PIPE, start_new_session=True) as job:
         try:
             status = _follow(job, cluster)
+        except NoAnswerError as error:
+            note(f"error: {error}")
         finally:
-            if status not in ORDERLY or cluster.faults():
-                cluster.end_ranks()
             job.kill()
+            with suppress(NoAnswerError):
+                if status not in ORDERLY or cluster.faults():
+                    cluster.end_ranks()
     return status
 
 

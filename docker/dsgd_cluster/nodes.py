@@ -44,7 +44,7 @@ class Cluster:
         """In rank order. A container has its host's name."""
         return [f"{NAME}-node{rank}" for rank in range(self.size)]
 
-    def start(self, mounts: Sequence[Mount] = ()) -> None:
+    def start(self, mounts: Sequence[Mount]) -> None:
         """Replace whatever containers there are, dead or alive, and with them any rank of an earlier job."""
         _ACCOUNTS.write_text(f"dsgd:*:{RUNNER.uid}:{RUNNER.gid}::/opt/dsgd/keys:/bin/sh\n")  # ssh needs a user name
         _ACCOUNTS.chmod(0o644)
@@ -52,7 +52,7 @@ class Cluster:
         _PROJECT.write_text(json.dumps(project, indent=1, ensure_ascii=False).replace("$", "$$"), "utf-8")
         _remove_containers()
         call("docker", "volume", "create", _CACHE)
-        _compose("up", "--detach")
+        _compose("up", "--detach", patience=_patience(self.hosts))
         if self.bits_per_second:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(self._limit_rate, self.hosts))
@@ -71,7 +71,7 @@ class Cluster:
 
     def end_ranks(self) -> None:
         """A rank that is cut off or frozen hears no abort, and would keep its lock on the run folder."""
-        attempt("docker", "kill", *self.hosts)
+        attempt("docker", "kill", *self.hosts, patience=_patience(self.hosts))
 
     def _project(self, source: str, mounts: Sequence[Mount]) -> dict[str, Any]:
         node = {
@@ -128,8 +128,10 @@ def _volume(mount: Mount) -> dict[str, Any]:
     return {"type": "bind", **paths, "read_only": not mount.writable, "bind": {"propagation": "rprivate"}}
 
 
-def _compose(*arguments: str) -> None:
-    call(*compose_command(), "--project-name", f"{NAME}-cluster", "--file", str(_PROJECT), *arguments)
+def _compose(*arguments: str, patience: float = 1) -> None:
+    call(
+        *compose_command(), "--project-name", f"{NAME}-cluster", "--file", str(_PROJECT), *arguments, patience=patience
+    )
 
 
 def _containers(*options: str) -> list[str]:
@@ -138,4 +140,8 @@ def _containers(*options: str) -> list[str]:
 
 def _remove_containers() -> None:
     if containers := _containers("--quiet"):
-        call("docker", "rm", "--force", *containers)
+        call("docker", "rm", "--force", *containers, patience=_patience(containers))
+
+
+def _patience(containers: Sequence[str]) -> float:
+    return max(1, len(containers) / 10)

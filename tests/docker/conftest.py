@@ -68,7 +68,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """Four nodes, up."""
+    """Up, with four nodes for each job."""
     cluster = Cluster(tmp_path_factory.mktemp("state"))
     try:
         cluster.run("up", 4, timeout=900)

@@ -41,6 +41,12 @@ def assert_is_ours(folder):
     assert owners == {(os.getuid(), os.getgid())}
 
 
+def start_nodes(cluster, count):
+    """Containers stay after a job."""
+    cluster.run("up", count)
+    cluster.run("doctor", "--help")
+
+
 def checks_made():
     return len(Path("run/history.csv").read_text().splitlines()) - 1 if Path("run/history.csv").exists() else 0
 
@@ -193,6 +199,7 @@ def test_the_doctor_finds_each_node_and_a_thin_link(cluster):
 
 
 def test_two_ranks_in_one_container_need_no_leave_to_read_each_others_memory(cluster):
+    start_nodes(cluster, 1)
     script = "import dsgd_mpi; print(dsgd_mpi.train('example:digits', workers=2, quiet=True).parameters.sum())"
     alone, together = cluster.shell(0, f'cd /tmp; python -c "{script}"; timeout 40 {LOCAL} python -c "{script}"').split(
         None, 1
@@ -201,6 +208,7 @@ def test_two_ranks_in_one_container_need_no_leave_to_read_each_others_memory(clu
 
 
 def test_nodes_have_no_privilege_no_open_port_and_keys_of_their_own(cluster):
+    start_nodes(cluster, 4)
     for rank in range(4):
         node = cluster.inspect(rank)
         assert not node["HostConfig"]["PortBindings"]
@@ -218,6 +226,5 @@ def test_nodes_have_no_privilege_no_open_port_and_keys_of_their_own(cluster):
     assert cluster.shell(0, search)
     assert not cluster.docker("run", "--rm", "--network=none", "--user=0", node["Image"], "sh", "-c", search)
     cluster.run("down")
-    cluster.run("up", 1)
-    cluster.shell(0, "until [ -s /opt/dsgd/keys/known_hosts ]; do sleep 0.1; done")
+    start_nodes(cluster, 1)
     assert cluster.shell(0, "cat /opt/dsgd/keys/user.pub") != key
