@@ -148,11 +148,11 @@ def _decimal_mark(text: bytes, separator: str, source: str, usual: str | None) -
     if separator == "," and b'"' not in opening:
         return "."
     if b"," not in opening and usual != ",":
-        return "."
+        return usual or _mark_without_commas(opening, separator, source)
     cells = [key(cell) for row in records(opening, separator) for cell in row.cells]
     with_comma = [cell for cell in cells if "," in cell and number(cell, ",") is not None]
     if not with_comma and usual != ",":
-        return "."
+        return usual or _mark_without_commas(opening, separator, source)
     # 1,234 alone proves nothing, but 1,23 does, and so does 0.5 for the other side.
     commas = sum(number(cell, ".") is None for cell in with_comma)
     points = sum("." in cell and number(cell, ",") is None and number(cell, ".") is not None for cell in cells)
@@ -163,3 +163,32 @@ def _decimal_mark(text: bytes, separator: str, source: str, usual: str | None) -
     raise InputError(
         f"{source}: the comma in {with_comma[0]!r} may mark decimals or thousands; pass --decimal comma or point"
     )
+
+
+def _mark_without_commas(opening: bytes, separator: str, source: str) -> str:
+    """A point marks decimals, unless every one of them could as well mark thousands, as in 4.268."""
+    if separator == "," or not re.search(rb"\d\.\d{3}(?!\d)", opening):
+        return "."
+    grouped: dict[int, str] = {}
+    whole, has_millions = set(), False
+    for row in records(opening, separator):
+        for j, cell in enumerate(map(key, row.cells)):
+            as_decimal, as_thousands = number(cell, "."), number(cell, ",")
+            if as_thousands is None:
+                if as_decimal is not None:
+                    return "."
+            elif as_decimal is None:
+                has_millions = True
+            elif as_decimal != as_thousands:
+                grouped.setdefault(j, cell)
+            elif as_decimal and row.line > 1:
+                whole.add(j)
+    if grouped and has_millions:
+        return ","
+    # Semicolons come from places that write 4.268 for 4268. Elsewhere it takes a column that also has the likes of 512.
+    if doubtful := [cell for j, cell in grouped.items() if separator == ";" or j in whole]:
+        raise InputError(
+            f"{source}: the point in {doubtful[0]!r} may mark decimals or thousands; "
+            "pass --decimal point for decimals, or --decimal comma for thousands"
+        )
+    return "."

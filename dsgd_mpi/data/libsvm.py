@@ -1,4 +1,4 @@
-"""LIBSVM files: on each line a label and then index:value pairs.
+"""LIBSVM files: on each line a label, or label:weight, and then index:value pairs.
 
 With each word on a line of its own, such a file is a table of two columns, which pyarrow parses.
 scikit-learn has a reader, but importing it takes longer than a small run, and it names no line.
@@ -26,7 +26,9 @@ from .text import read_utf8
 MOST_FEATURES = 200_000_000
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_LINE_START = re.compile(rf"[ \t]*({_NUMBER}[ \t]+)?(qid:\d+[ \t]+)?\d+:{_NUMBER}([ \t]+\d+:|[ \t]*(#|$))".encode())
+_LINE_START = re.compile(
+    rf"[ \t]*({_NUMBER}(:{_NUMBER})?[ \t]+)?(qid:\d+[ \t]+)?\d+:{_NUMBER}([ \t]+\d+:|[ \t]*(#|$))".encode()
+)
 _NO_LABEL = sorted({spell(word) for word in (*MISSING, "None") for spell in (str, str.lower, str.upper, str.title)})
 _WORDS_TO_LINES = bytes.maketrans(b" \t\f\v", b"\n\n\n\n")
 _PIECE_BYTES = 1 << 22
@@ -36,12 +38,16 @@ def is_libsvm(text: bytes) -> bool:
     return any(map(_LINE_START.match, islice(BytesIO(text), 200)))
 
 
-def read_libsvm(path: Path, text: bytes) -> tuple[Table, Table | None]:
-    """The features, and the labels unless the file has none."""
+def read_libsvm(path: Path, text: bytes, expects_labels: bool) -> tuple[Table, Table | None, Array | None]:
+    """The features, and the labels and the weights if the file has them."""
     text = _without_remarks(text)
-    labelled = not re.match(rb"\s*\d+:", text)
+    labelled, weights = not re.match(rf"\s*{_NUMBER}:".encode(), text), None
     try:
         labels, counts, indices, values = map(np.concatenate, zip(*_parsed_pieces(text, labelled), strict=True))
+        if not labelled and _starts_with_weighted_labels(counts, indices, values, expects_labels):
+            firsts = np.cumsum(counts) - counts
+            labels, weights = indices[firsts], values[firsts]
+            counts, indices, values = counts - 1, np.delete(indices, firsts), np.delete(values, firsts)
         matrix, first_index = _matrix(counts, indices, values)
     except ValueError:
         raise next(_faults(path, labelled), InputError(f"cannot read {path} as LIBSVM")) from None
@@ -49,8 +55,26 @@ def read_libsvm(path: Path, text: bytes) -> tuple[Table, Table | None]:
     def place(row: int) -> str:
         return next((f"line {number}" for number, _ in islice(_lines(path), row, None)), f"row {row + 1}")
 
-    features = Table.of(str(path), matrix, place=place, first_index=first_index)
-    return features, Table.of(str(path), labels[:, np.newaxis], names=["label"], place=place) if labelled else None
+    if weights is not None and len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        raise InputError(f"{path}, {place(wrong[0])}: the weight in label:weight must be a non-negative number")
+    notes = [] if weights is None else ["read the start of each line as label:weight"]
+    features = Table.of(str(path), matrix, place=place, first_index=first_index, notes=notes)
+    if not labelled and weights is None:
+        return features, None, None
+    return features, Table.of(str(path), labels[:, np.newaxis], names=["label"], place=place), weights
+
+
+def _starts_with_weighted_labels(counts: Array, indices: Array, values: Array, expects_labels: bool) -> bool:
+    """Whether the lines' first pairs are label:weight, which looks just like the first feature of an unlabelled row."""
+    firsts = np.cumsum(counts) - counts
+    labels, weights = indices[firsts], values[firsts]
+    repeats_an_index = np.count_nonzero(np.repeat(labels, counts) == indices) > len(labels)
+    if repeats_an_index or (labels < 0).any() or (labels % 1).any():
+        return True
+    is_one_hot = (values == 1).all()
+    if not expects_labels or is_one_hot or np.ptp(labels) == 0 or weights.min() < 0:
+        return False
+    return not np.isin(np.delete(indices, firsts), labels).any()
 
 
 def _without_remarks(text: bytes) -> bytes:
@@ -73,16 +97,20 @@ def _parsed_pieces(text: bytes, labelled: bool) -> Iterator[tuple[Array, Array, 
         is_pair = np.from_dlpack(index.is_valid().cast(pa.uint8()).combine_chunks()).view(bool)
         if len(firsts := np.flatnonzero(~is_pair)) != len(lines):
             raise ValueError
-        indices = np.from_dlpack(index.drop_null().cast(pa.int32()).combine_chunks())  # R writes 100000 as 1e+05
+        # R writes 100000 as 1e+05. Where lines start with a pair, its index may turn out to be a label.
+        indices = np.from_dlpack(index.drop_null().cast(pa.int32() if labelled else pa.float64()).combine_chunks())
         copy_numbers(value.chunks, values := np.empty(len(value)))
         yield values[firsts], np.diff(firsts, append=len(values)) - 1, indices, values[is_pair]
 
 
 def _matrix(counts: Array, indices: Array, values: Array) -> tuple[Matrix, int]:
     """Also the index of its first column."""
-    first_index, last_index = int(min(1, indices.min())), int(indices.max())
-    if first_index < 0 or last_index > MOST_FEATURES or not np.isfinite(values).all():
+    if not (0 <= indices.min() <= indices.max() <= MOST_FEATURES and np.isfinite(values).all()):
         raise ValueError
+    if indices.dtype != np.int32 and (indices % 1).any():
+        raise ValueError
+    indices = indices.astype(np.int32, copy=False)
+    first_index, last_index = int(min(1, indices.min())), int(indices.max())
     indices -= first_index
     starts = np.append(0, np.cumsum(counts)).astype(sparse.get_index_dtype(maxval=len(values)))
     matrix = sparse.csr_array((values, indices, starts), (len(counts), last_index + 1 - first_index))
@@ -103,7 +131,9 @@ def _faults(path: Path, labelled: bool) -> Iterator[InputError]:
         where, indices = f"{path}, line {number}", set()
         if labelled and words[0] not in _NO_LABEL and math.isnan(_number(words[0])):
             yield InputError(f"{where}: expected a label that is one number, not {words[0]!r}")
-        for word in words[labelled:]:
+        if not labelled and any(math.isnan(_number(half)) for half in words[0].partition(":")[::2]):
+            yield InputError(f"{where}: expected index:value or label:weight, as on the first line, not {words[0]!r}")
+        for word in words[1:]:
             index, _, value = map(_number, word.partition(":"))
             if not (index.is_integer() and 0 <= index <= MOST_FEATURES and math.isfinite(value)):
                 expected = f"index:value, with a whole index from 0 to {MOST_FEATURES:,} and a finite value"

@@ -143,7 +143,7 @@ def _part(source: Source, schema: Schema, given: Given, needs_target: bool) -> P
     features, target = schema.match(source)
     if needs_target and target is None:
         raise InputError(f"{features.source} has no target column")
-    return Part(features, target, row_weights(given.sample_weight, features))
+    return Part(features, target, row_weights(given.sample_weight, features, source.weights))
 
 
 def _label(part: Part, target: Target | None) -> Array:

@@ -2,20 +2,37 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..arrays import Array
 from ..errors import InputError
 from ..options import Options
 from .arrays import from_python, read_npy, read_npz
 from .examples import read_example
 from .layout import Known
 from .table import Table
-from .text import read_utf8, reading
+from .text import format_suffix, read_utf8, reading
 
-_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".zip", ".json", ".jsonl", ".pkl", ".pickle", ".h5", ".mat", ".xz"}
+_SAVE_AS_CSV = "save the sheet as CSV"
+_OTHER_FORMATS = {
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls"], ("an Excel workbook", _SAVE_AS_CSV)),
+    **dict.fromkeys([".ods", ".numbers"], ("a spreadsheet", _SAVE_AS_CSV)),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], ("JSON", "convert it with pandas.read_json and to_csv")),
+    **dict.fromkeys([".pkl", ".pickle"], ("a pickle, which can run code", "save the table as CSV or Parquet")),
+    **dict.fromkeys([".h5", ".hdf5"], ("an HDF5 file", "save the table as Parquet or .npy")),
+    **dict.fromkeys([".rds", ".rda", ".rdata"], ("an R data file", "save the table with write.csv")),
+    **dict.fromkeys([".7z", ".rar"], ("an archive", "unpack it first")),
+    ".arff": ("an ARFF file", "save it as CSV from Weka, or convert it with scipy.io.arff.loadarff and pandas"),
+    ".mat": ("a MATLAB file", "save the table with writematrix"),
+    ".dta": ("a Stata file", "convert it with pandas.read_stata and to_csv"),
+    ".sav": ("an SPSS file", "convert it with pandas.read_spss and to_csv"),
+    ".sas7bdat": ("a SAS file", "convert it with pandas.read_sas and to_csv"),
+}
+_ARFF_START = re.compile(rb"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,6 +40,8 @@ class Source:
     table: Table
     target: Table | None = None
     path: Path | None = None
+    weights: Array | None = None
+    """Of the rows, if the file gives them."""
 
     def digest(self) -> str:
         """SHA-256 of the file, or of the arrays' contents."""
@@ -54,8 +73,7 @@ def read(data: Any, y: Any, options: Options, role: str = "", known: Known | Non
     elif str(data).startswith("example:"):
         source = Source(read_example(data.removeprefix("example:")))
     else:
-        path = Path(data).expanduser()
-        source = Source(*_read_file(path, options, known), path)
+        source = _read_file(Path(data).expanduser(), options, role, known)
 
     table, target = source.table, source.target
     if not len(table) or not table.width:
@@ -68,21 +86,36 @@ def read(data: Any, y: Any, options: Options, role: str = "", known: Known | Non
     return source
 
 
-def _read_file(path: Path, options: Options, known: Known | None) -> tuple[Table, Table | None]:
+def _read_file(path: Path, options: Options, role: str, known: Known | None) -> Source:
     suffix = path.suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise InputError(f"cannot read {suffix} files; save {path} as CSV, Parquet, LIBSVM, .npy or .npz")
     if suffix == ".npy":
-        return read_npy(path), None
+        return Source(read_npy(path), path=path)
     if suffix == ".npz":
-        return read_npz(path)
+        return Source(*read_npz(path), path)
     if suffix in (".parquet", ".pq"):
         from .arrow import read_parquet
 
-        return read_parquet(path), None
+        return Source(read_parquet(path), path=path)
+    if suffix in (".feather", ".arrow"):
+        from .arrow import read_feather
+
+        return Source(read_feather(path), path=path)
+    if format_suffix(path) in _OTHER_FORMATS:
+        raise _other_format(path, format_suffix(path))
 
     from .delimited import read_delimited
     from .libsvm import is_libsvm, read_libsvm
 
     text = read_utf8(path)
-    return read_libsvm(path, text) if is_libsvm(text) else (read_delimited(path, text, options, known), None)
+    if _ARFF_START.match(text):
+        raise _other_format(path, ".arff")
+    if is_libsvm(text):
+        is_to_predict = known is not None and not role
+        features, labels, weights = read_libsvm(path, text, expects_labels=not is_to_predict and options.target is None)
+        return Source(features, labels, path, weights)
+    return Source(read_delimited(path, text, options, known), path=path)
+
+
+def _other_format(path: Path, suffix: str) -> InputError:
+    kind, remedy = _OTHER_FORMATS[suffix]
+    return InputError(f"cannot read {path}, as it is {kind}; {remedy}")

@@ -12,9 +12,10 @@ from .table import Table
 from .target import Target
 
 
-def row_weights(sample_weight: Any, table: Table) -> Array | None:
+def row_weights(sample_weight: Any, table: Table, in_file: Array | None) -> Array | None:
+    """The caller's times the file's, in a new array."""
     if sample_weight is None:
-        return None
+        return None if in_file is None else in_file.copy()
     try:
         weights = np.array(sample_weight, float)
     except (TypeError, ValueError):
@@ -23,11 +24,14 @@ def row_weights(sample_weight: Any, table: Table) -> Array | None:
         raise InputError(f"sample_weight must be a non-negative number for each of the {len(table):,} rows")
     if not weights.any():
         raise InputError("sample_weight is zero for every row")
-    return weights
+    return weights if in_file is None else weights * in_file
 
 
 def weigh(trained: Parts[Part], checked: Parts[Part], target: Target | None, options: Options) -> None:
     """Settle `weights` for the training and the validation rows, which may be in the same files."""
+    for parts in (trained, checked):
+        if len(set(parts.survey(lambda part: part.weights is None))) > 1:
+            parts.network.refuse("some workers' files have label:weight and others none; give weights in all or none")
     if options.class_weight:
         if target is None or target.classes is None:
             trained.network.refuse("--class-weight needs a target with classes")

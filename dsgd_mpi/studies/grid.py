@@ -57,6 +57,7 @@ class Grid:
             hint = "; it has curly quotes, which must be straight" * any(
                 quote in text for quote in "\u201c\u201d\u2018\u2019"
             )
+            hint += "; it has no-break spaces, which must be plain ones" * ("\xa0" in text)
             raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
 
     @classmethod

@@ -134,8 +134,7 @@ def with_cell(row, column, text):
         ("", "is empty"),
         (HEADER, "no rows"),
         ("a\n1\n2\n", "no columns to learn from"),
-        (CLEAN.encode("latin-1"), "not UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
     ],
     ids=lambda value: value[:30] if len(value) < 70 else "",
 )
