@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _SPEC = (
     "ring, path, star, complete, grid, torus (or torus:4x8), hypercube, exponential, tree, barbell, regular:K, "
     "erdos-renyi:P, small-world:K,P, geometric:R; the time-varying one-peer-exponential, base:K and "
-    "random-matching; directed-ring; or an .edgelist, .graphml or .csv file."
+    "random-matching; directed-ring; or a file, such as .edgelist, .csv, .graphml, .gml or .mtx."
 )
 
 

@@ -115,7 +115,7 @@ def generate(spec: str, n: int | None, seed: int) -> tuple[str, Family, Any]:
     """The full name, the family and what it builds, for a description such as `regular:3`."""
     name, _, text = spec.strip().lower().partition(":")
     if name not in FAMILIES:
-        raise unknown("topology", name, [*FAMILIES, "or a file that ends in .edgelist, .graphml or .csv"])
+        raise unknown("topology", name, [*FAMILIES, "or a file such as .edgelist, .csv, .graphml, .gml or .mtx"])
     family = FAMILIES[name]
     if n is None and not (family.parameters == "RxC" and text):
         raise InputError(f"a {name} of how many workers? Pass --workers")

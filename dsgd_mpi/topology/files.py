@@ -1,7 +1,9 @@
 """Users' own graphs and matrices, as sparse square matrices."""
 
-import re
+import json
+from collections.abc import Callable
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -10,21 +12,34 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from ..data.text import read_utf8, reading
+from ..data.text import format_suffix, read_unpacked, read_utf8, reading
 from ..errors import InputError
 from ..options import Options
+from .edge_list import is_edge_list, read_edge_list, split_lines, without_comment
+
+
+def is_file_name(spec: str) -> bool:
+    return format_suffix(Path(spec)) in SUFFIXES
 
 
 def read(path: Path) -> Any:
-    if path.suffix.lower() == ".csv":
-        return square(_read_matrix(path), str(path))
-    if path.suffix.lower() == ".graphml":
-        try:
-            with reading(path):
-                return adjacency(nx.read_graphml(path), str(path))
-        except (ParseError, nx.NetworkXError, LookupError) as error:
-            raise InputError(f"{path} is not valid GraphML: {error}") from error
-    return adjacency(_read_edges(path), str(path))
+    suffix = format_suffix(path)
+    if suffix in _FORMATS:
+        name, reader = _FORMATS[suffix]
+        with reading(path):
+            try:
+                content = reader(path)
+            except InputError:
+                raise
+            except (ParseError, nx.NetworkXError, LookupError, ValueError, TypeError, AttributeError) as error:
+                raise InputError(f"{path} is not valid {name}: {error}") from error
+        return adjacency(content, str(path)) if isinstance(content, nx.Graph) else square(content, str(path))
+
+    text = read_utf8(path)
+    lines = split_lines(text.decode())
+    if suffix in _TABLES and not is_edge_list(lines):
+        return square(_read_matrix(path, text), str(path))
+    return adjacency(read_edge_list(lines, str(path)), str(path))
 
 
 def adjacency(graph: Any, name: str) -> Any:
@@ -58,24 +73,49 @@ def square(values: Any, name: str) -> Any:
     return matrix
 
 
-def _read_edges(path: Path) -> Any:
-    graph = nx.DiGraph()
-    for number, line in enumerate(read_utf8(path).decode().splitlines(), start=1):
-        text = line.partition("#")[0]
-        nodes = re.findall(r"[^\s,;]+", text.replace("->", " "))
-        if [node.lower() for node in nodes[:2]] in (["source", "target"], ["from", "to"]) and not graph:
-            continue
-        # What follows the two nodes is a weight or networkx's attributes, never a third node.
-        if len(nodes) == 1 or (len(nodes) > 2 and not re.fullmatch(r"\{.*|[-+.\deE]+", " ".join(nodes[2:]))):
-            raise InputError(f"{path}, line {number}: expected two nodes, as in '0 1', but found {line!r}")
-        if nodes:
-            graph.add_edges_from([nodes[:2]] if "->" in text else [nodes[:2], nodes[1::-1]])
-    return graph
-
-
-def _read_matrix(path: Path) -> Any:
+def _read_matrix(path: Path, text: bytes) -> Any:
     from ..data.columns import Columns
     from ..data.delimited import read_delimited
 
-    table = read_delimited(path, read_utf8(path), Options())
+    table = read_delimited(path, text, Options())
+    if table.names and table.width == len(table) + 1:  # the rows are named too
+        table = table.select(range(1, table.width))
     return np.concatenate([chunk for _, chunk in Columns(table.width).expand(table)])
+
+
+def _read_gml(path: Path) -> Any:
+    """Nodes go by their labels, which GML does not require to be there or to differ."""
+    graph = nx.parse_gml(read_utf8(path).decode(), label=None)
+    labels = nx.get_node_attributes(graph, "label")
+    return nx.relabel_nodes(graph, labels) if len(set(labels.values())) == len(graph) else graph
+
+
+def _read_adjacency_list(path: Path) -> Any:
+    lines = map(without_comment, read_utf8(path).decode().splitlines())
+    return nx.parse_adjlist(filter(None, lines), comments="\n")  # networkx would cut a name at its #
+
+
+def _read_node_link(path: Path) -> Any:
+    content = json.loads(read_utf8(path))
+    return nx.node_link_graph(content, edges="links" if "links" in content else "edges")
+
+
+def _read_matrix_market(path: Path) -> Any:
+    from scipy.io import mmread
+
+    return mmread(BytesIO(read_utf8(path).rstrip() + b"\n"), spmatrix=False)
+
+
+# XML names its own encoding.
+_FORMATS: dict[str, tuple[str, Callable[[Path], Any]]] = {
+    ".graphml": ("GraphML", lambda path: nx.read_graphml(BytesIO(read_unpacked(path)))),
+    ".gexf": ("GEXF", lambda path: nx.read_gexf(BytesIO(read_unpacked(path)))),
+    ".gml": ("GML", _read_gml),
+    ".adjlist": ("as an adjacency list", _read_adjacency_list),
+    ".json": ("node-link JSON", _read_node_link),
+    ".mtx": ("Matrix Market", _read_matrix_market),
+    ".npy": ("as a NumPy array", lambda path: np.load(path, allow_pickle=False)),
+    ".npz": ("as a sparse matrix of scipy's", sparse.load_npz),
+}
+_TABLES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".edgelist", ".edges", *_TABLES, *_FORMATS)

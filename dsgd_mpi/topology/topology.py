@@ -17,8 +17,6 @@ from .directed import directed_rate, pushing
 from .spectrum import mixing_rate, period_rate, require_connected
 from .weights import WEIGHTS, checked, is_symmetric, slowed, without_diagonal
 
-FILE_TYPES = (".edgelist", ".graphml", ".csv")
-
 
 @dataclass(frozen=True, eq=False)
 class Topology:
@@ -143,8 +141,8 @@ def _build(spec: Any, workers: int | None, options: Options) -> Topology:
         return Topology("ring", (sparse.csr_array([[1.0]]),), 0.0)  # plain SGD need not wait for networkx
     from . import families, files
 
-    if isinstance(spec, os.PathLike) or (isinstance(spec, str) and spec.lower().endswith(FILE_TYPES)):
-        name, matrix = str(spec), files.read(Path(spec))
+    if isinstance(spec, os.PathLike) or (isinstance(spec, str) and files.is_file_name(spec)):
+        name, matrix = str(spec), files.read(Path(spec).expanduser())
     elif isinstance(spec, str):
         name, family, built = families.generate(spec, workers, options.seed)
         if family.varies:
