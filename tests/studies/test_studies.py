@@ -155,6 +155,7 @@ def test_a_study_of_format_1_still_opens():
         ("epsilon = 1", r"belongs under \[fixed\]"),
         ("seeds = 0", "as a count"),
         ("title = \u201cx\u201d", "curly quotes"),
+        ("title =\xa01", "no-break spaces"),
         ("[cluster]\nlatency = 1", "latency_seconds"),
         ('[fixed]\ntopology = "hypercube"\nworkers = 12', "no hypercube"),
     ],
