@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .training.api import plan, train
     from .training.result import Result, load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DivergenceError",
     "InputError",

@@ -156,7 +156,7 @@ def _part(source: Source, schema: Schema, given: Given, needs_target: bool) -> P
         raise InputError(f"{features.source} has no target column")
     if {*pandas_index(source.table)} & {*schema.ignored}:
         features = replace(features, notes=[*features.notes, "left out the index"])
-    return Part(features, target, row_weights(given.sample_weight, features))
+    return Part(features, target, row_weights(given.sample_weight, features, source.weights))
 
 
 def _label(part: Part, target: Target | None) -> Array:
