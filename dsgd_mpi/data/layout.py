@@ -70,7 +70,8 @@ def ragged(source: str, row: Record, width: int) -> InputError:
 
 def find_layout(text: bytes, commented: bytes, source: str, options: Options, known: Known | None) -> Layout:
     """`text` has its comments blanked. `commented` is the last of them above the data, which may be the header."""
-    usual_mark = {"point": ".", "comma": ",", None: known.decimal if known else None}[options.decimal]
+    unasked = known.decimal if known else "." if options.encoding_version == 1 else None
+    usual_mark = {"point": ".", "comma": ",", None: unasked}[options.decimal]
     is_lone_number = usual_mark == "," and known is not None and 1 in known.widths and b'"' not in text
     samples = {separator: _sample(text, separator) for separator in ("\t;| " if is_lone_number else "\t;|, ")}
     separator = max(samples, key=lambda separator: _fit(separator, samples[separator]))  # a tab, if none splits

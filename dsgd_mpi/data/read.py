@@ -111,7 +111,8 @@ def _read_file(path: Path, options: Options, role: str, known: Known | None) -> 
         raise _other_format(path, ".arff")
     if is_libsvm(text):
         is_to_predict = known is not None and not role
-        features, labels, weights = read_libsvm(path, text, expects_labels=not is_to_predict and options.target is None)
+        expects_labels = not is_to_predict and options.target is None and options.encoding_version > 1
+        features, labels, weights = read_libsvm(path, text, expects_labels)
         return Source(features, labels, path, weights)
     return Source(read_delimited(path, text, options, known), path=path)
 

@@ -164,3 +164,10 @@ def test_bad_libsvm_weights_are_refused():
 def test_libsvm_rows_without_labels_keep_their_first_feature():
     Path("a.svm").write_text("1:2 2:3\n2:5 3:1\n")
     assert_array_equal(cells("a.svm").toarray(), [[2, 3, 0], [0, 5, 1]])
+
+
+def test_a_run_of_the_first_encoding_reads_its_file_as_it_did():
+    Path("a.csv").write_text("cases;cost\n4.268;12.900\n512;1.500\n")
+    assert_array_equal(cells("a.csv", encoding_version=1), [[4.268, 12.9], [512, 1.5]])
+    write_weighted("a.svm", Y, WEIGHTS, first=2)
+    assert read("a.svm", None, Options(encoding_version=1)).target is None
