@@ -46,8 +46,6 @@ def read_utf8(path: Path) -> bytes:
 
 
 def _as_utf8(raw: bytes) -> bytes:
-    if raw.isascii():  # nothing to decode, so spare a large file the copy and a small run the import
-        return raw
     from bs4 import UnicodeDammit
 
     # A byte-order mark decides, or else the first of these that fits. Statistical detectors misread short tables.
