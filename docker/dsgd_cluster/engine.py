@@ -19,6 +19,12 @@ class FailedCallError(ClusterError):
 class NoAnswerError(ClusterError):
     """Docker let a deadline pass."""
 
+    def __init__(self, command: str, seconds: float) -> None:
+        super().__init__(
+            f"Docker has not answered `{command}` in {seconds:g} seconds. "
+            "If it is only slow, raise DSGD_DOCKER_SECONDS; if it hangs, it has to be restarted"
+        )
+
 
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
@@ -26,17 +32,14 @@ def note(text: str) -> None:
 
 def call(*command: str, patience: float = 1, given: bytes = b"") -> str:
     """A command's output. The engine can hang for good, so it gets `patience` times the usual deadline."""
-    seconds = patience * _deadline()
+    seconds = patience * deadline()
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     # A session of its own, since a Ctrl-C that is meant for a job must not fail it.
     with subprocess.Popen(command, start_new_session=True, **pipes) as process:
         try:
             output, errors = (each.decode(errors="replace").strip() for each in process.communicate(given, seconds))
         except subprocess.TimeoutExpired:
-            raise NoAnswerError(
-                f"Docker has not answered `{' '.join(command[:2])}` in {seconds:g} seconds. "
-                "If it is only slow, raise DSGD_DOCKER_SECONDS; if it hangs, it has to be restarted"
-            ) from None
+            raise NoAnswerError(" ".join(command[:2]), seconds) from None
         finally:
             if process.returncode is None:
                 os.killpg(process.pid, signal.SIGKILL)  # with its plugins, such as Compose
@@ -53,7 +56,7 @@ def attempt(*command: str, patience: float = 1) -> str | None:
         return None
 
 
-def _deadline() -> int:
+def deadline() -> int:
     text = os.environ.get("DSGD_DOCKER_SECONDS") or "60"
     if not (text.isdecimal() and 1 <= int(text) <= 10_000):
         raise ClusterError(f"DSGD_DOCKER_SECONDS must be a whole number from 1 to 10000, not {text!r}")

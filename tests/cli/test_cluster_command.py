@@ -59,5 +59,9 @@ def test_an_engine_that_hangs_during_a_job_loses_it(cluster):
     assert calls("kill")
 
 
+def test_a_job_that_never_starts_is_lost_although_the_engine_answers(cluster):
+    assert "has not answered `docker exec`" in cluster("doctor", status=75, HANG="exec", DSGD_DOCKER_SECONDS="2")
+
+
 def test_a_failed_build_shows_its_output(cluster):
     assert "no space left" in cluster("up", 1, status=2, BUILD_ERROR="no space left")
