@@ -205,10 +205,9 @@ class Interpreted(Seeded):
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:
         rows = dense(self.features[batch], self.center)
         _, seed = self.next_turn(rows)
-        draws = self.draws_in_checks if with_loss else self.draws_in_steps
 
         def call(function: Any, rows: Array) -> Any:  # on copies, which the model is free to change
-            with draws.seeded(seed):
+            with self.drawing_from(seed):
                 return len(batch) * np.asarray(function(seed, x[: self.size].copy(), rows, self.targets[batch]))
 
         if not with_loss:

@@ -78,16 +78,16 @@ class TorchModel(Seeded):
         rows = dense(self._features[batch], self._center)
         worker, seed = self.next_turn(rows)
         if worker is None:
-            replica, draws = self._checker, self.draws_in_checks
+            replica = self._checker
             state.load_buffers(replica.module, self._of.buffers, self._device)  # some change in evaluation mode too
         else:
-            replica, draws = self._workers[worker], self.draws_in_steps
+            replica = self._workers[worker]
         views = self._as_tensors(x)
         if self._is_elsewhere:
             views = [view.to(self._device, copy=True) for view in views]
         replica.move_to(views)
 
-        with draws.seeded(seed), isolated(seed, self._device), torch.enable_grad():
+        with self.drawing_from(seed), isolated(seed, self._device), torch.enable_grad():
             output = replica.module(torch.from_numpy(rows).view(len(batch), *self._of.shape).to(self._device))
             loss = self._mean_loss(output, torch.from_numpy(self._targets[batch]))
             _backward(loss)

@@ -16,16 +16,19 @@ from ..arrays import Array
 GLOBAL_GENERATORS = threading.RLock()
 """Held while they are seeded, since a run in another thread has the same ones."""
 
-_TRIAL_CALLS = 50
-
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed the functions of `np.random` and `random`, and give the caller their own streams back afterwards."""
+    with _borrowed():
+        _reseed(seed)
+        yield
+
+
+@contextmanager
+def _borrowed() -> Iterator[None]:
     with GLOBAL_GENERATORS:
         numpys, pythons = np.random.get_state(legacy=False), random.getstate()
-        np.random.seed(divmod(seed % 2**64, 2**32))
-        random.seed(str(seed))  # the number itself could give numpy's stream again
         try:
             yield
         finally:
@@ -33,28 +36,10 @@ def seeded(seed: int) -> Iterator[None]:
             random.setstate(pythons)
 
 
-class GlobalDraws:
-    """Seeds the global generators for each call of a function, unless its first calls all leave them alone.
-
-    Seeding takes longer than a small model's gradient.
-    """
-
-    def __init__(self) -> None:
-        self._calls, self._has_drawn = 0, False
-
-    def seeded(self, seed: int) -> AbstractContextManager[None]:
-        self._calls += 1
-        if self._has_drawn:
-            return seeded(seed)
-        return self._watched(seed) if self._calls <= _TRIAL_CALLS else nullcontext()
-
-    @contextmanager
-    def _watched(self, seed: int) -> Iterator[None]:
-        with seeded(seed):
-            first = np.random.random(), random.random()
-        with seeded(seed):
-            yield
-            self._has_drawn = (np.random.random(), random.random()) != first
+def _reseed(seed: int) -> None:
+    # Neither takes the number itself, from which the user may have drawn the data.
+    np.random.seed(~seed % 2**32)
+    random.seed(str(seed))
 
 
 class Seeded:
@@ -68,7 +53,6 @@ class Seeded:
         self._keys: list[int] = []
         self._turns: Iterator[tuple[int, int]] = iter(())
         self._selected: tuple[int, int] | None = None
-        self.draws_in_steps, self.draws_in_checks = GlobalDraws(), GlobalDraws()
 
     @contextmanager
     def stepping(self, keys: Array, steps: range, gradients_a_step: int = 1) -> Iterator[None]:
@@ -76,7 +60,8 @@ class Seeded:
         self._keys = keys.tolist()
         self._turns = ((worker, step) for step, worker, _ in product(steps, range(len(keys)), range(gradients_a_step)))
         try:
-            yield
+            with _borrowed():  # once for all steps, since it takes longer than a small model's gradient
+                yield
         finally:
             self._turns, self._selected = iter(()), None
 
@@ -87,6 +72,13 @@ class Seeded:
     @property
     def is_stepping(self) -> bool:
         return self._selected is not None
+
+    def drawing_from(self, seed: int) -> AbstractContextManager[None]:
+        """Seed the global generators for one call of the model."""
+        if not self.is_stepping:
+            return seeded(seed)
+        _reseed(seed)
+        return nullcontext()
 
     def next_turn(self, rows: Array) -> tuple[int | None, int]:
         """The worker whose gradient on these rows is next, or None in a check; and the seed for that gradient."""

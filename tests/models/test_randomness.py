@@ -63,6 +63,17 @@ def test_each_worker_and_step_has_its_own_numbers_which_its_gradients_share(opti
     assert counts.tolist() == [each] * 10 * options.get("workers", 1)
 
 
+def test_a_model_that_first_draws_late_follows_the_seed():
+    class Late(FromNumpy):
+        check_gradient = False
+
+        def gradient(self, parameters, X, y):
+            return -np.ones(2) * (1 + np.random.random() if parameters[0] > 8 else 1)
+
+    first, again, other = (steps(X, None, 150, model=Late, seed=seed)[0].parameters.tolist() for seed in (0, 0, 1))
+    assert first == again != other
+
+
 def test_a_method_may_select_the_worker_and_step():
     model = Custom.of(Offered(), 2, seed=0).bind(X, np.zeros(2), np.zeros(40), np.empty(0))
 
