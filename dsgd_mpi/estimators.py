@@ -43,6 +43,11 @@ def _with_names(X: Any, estimator: Any) -> Any:
     return replace(from_python(X, "X"), names=list(estimator.feature_names_in_), original=Original())
 
 
+def _tell_of_identifiers(names: list[str]) -> None:
+    if names:
+        warnings.warn(f"left out as an ID: {listing(names)}; see keep=", stacklevel=3)
+
+
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are the options of `dsgd_mpi.train`, with `random_state` for `seed`.
 
@@ -106,8 +111,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             sample_weight = by_class if sample_weight is None else by_class * np.asarray(sample_weight)
         self.result_ = train(_with_names(X, self), y, sample_weight=sample_weight, task=task, **options)
         schema = self.result_.encoding.schema
-        if schema.ignored:
-            warnings.warn(f"left out as an ID: {listing(map(schema.name, schema.ignored))}; see keep=", stacklevel=3)
+        _tell_of_identifiers([*map(schema.name, schema.ignored)])
         return self
 
     def _coefficients(self) -> Array:
@@ -237,6 +241,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         options = {ours.get(name, name): value for name, value in self.get_params().items()}
         self.result_ = result = embed(_with_names(X, self), seed=_seed(options.pop("random_state")), **options)
         self.embedding_, self.kl_divergence_, self.n_iter_ = result.embedding, result.kl, result.iterations
+        _tell_of_identifiers(result.left_out)
         self._n_features_out = self.n_components
         return self
 

@@ -77,7 +77,9 @@ def read_npz(path: Path) -> tuple[Table, Table | None]:
 def _checked(matrix: Any, source: str) -> Table:
     if matrix.ndim != 2 or matrix.dtype.kind not in _NUMERIC:
         raise InputError(f"{source} must be a table with a row for each sample, not {matrix.dtype}{list(matrix.shape)}")
-    return Table.of(source, matrix, original=Original(integers={} if is_sparse(matrix) else _long_integers(matrix)))
+    integers = {} if is_sparse(matrix) else _long_integers(matrix)
+    booleans = frozenset(range(matrix.shape[1]) if matrix.dtype == bool else ())
+    return Table.of(source, matrix, original=Original(integers=integers, booleans=booleans))
 
 
 def _long_integers(matrix: Array) -> dict[int, Array]:
@@ -91,7 +93,7 @@ def _long_integers(matrix: Array) -> dict[int, Array]:
 
 def _from_columns(columns: list[Any], source: str) -> Table:
     cells, levels = np.empty((len(columns[0]) if columns else 0, len(columns)), order="F"), {}
-    integers, strings = {}, set()
+    integers, strings, booleans = {}, set(), set()
     for j, column in enumerate(columns):
         rows: Any = slice(None)
         if hasattr(column, "factorize") and column.dtype.name in ("str", "string", "category"):
@@ -102,6 +104,8 @@ def _from_columns(columns: list[Any], source: str) -> Table:
             exact = np.asarray(column.fillna(0))
         if _long_integers(exact.reshape(-1, 1)):
             integers[j] = exact[rows]
+        if values.dtype == bool:
+            booleans.add(j)
         if values.dtype.kind == "c":
             raise InputError(f"{source}, column {j + 1} holds complex numbers; split it into two real columns")
         if values.dtype.kind == "m":
@@ -114,4 +118,5 @@ def _from_columns(columns: list[Any], source: str) -> Table:
             if all(isinstance(text, str) or str(text) in ("None", "nan", "<NA>") for text in texts):
                 strings.add(j)
         cells[:, j] = values[rows]
-    return Table.of(source, cells, levels=levels, original=Original(integers=integers, strings=frozenset(strings)))
+    original = Original(integers=integers, strings=frozenset(strings), booleans=frozenset(booleans))
+    return Table.of(source, cells, levels=levels, original=original)

@@ -76,6 +76,7 @@ def _by_column(path: Path, schema: Any, rows: int, read_column: Callable[[str], 
             integers[j] = np.from_dlpack(column.fill_null(0).combine_chunks())
         spill.write(values.data)
     spill.flush()
+    booleans = frozenset(j for j, name in enumerate(names) if pa.types.is_boolean(schema.field(name).type))
     shape = rows, len(names)
     cells = OnDisk(lambda: np.memmap(spill, float, "r", shape=shape, order="F"), shape)
     weakref.finalize(cells, spill.close)
@@ -85,7 +86,7 @@ def _by_column(path: Path, schema: Any, rows: int, read_column: Callable[[str], 
         names=names,
         levels=levels,
         notes=[] if names == schema.names else ["left out the index"],
-        original=Original(integers=integers, strings=frozenset(strings)),
+        original=Original(integers=integers, strings=frozenset(strings), booleans=booleans),
         unreadable=unreadable,
     )
 

@@ -25,7 +25,7 @@ from .scaling import Scaling
 from .schema import Schema, find_all, pandas_index
 from .table import Table
 from .target import Target
-from .task import learn_target
+from .task import learn_target, refuse_identifier
 from .weights import row_weights, weigh
 
 # Each use of the seed draws from a stream of its own.
@@ -83,17 +83,20 @@ def load(
     categorical = sources.survey(lambda source: find_all(source.table, options.categorical))[0]
     kept = sources.survey(lambda source: find_all(source.table, options.keep))[0]
 
+    # A bare array is taken to be features that the caller has chosen.
+    is_table = network.announce(schema.names is not None or is_name(given.data))
+
     target, other_task = None, ""
     if task is not None:
         targets = parts.map(lambda part: cast(Table, part.target))
+        if is_table and schema.target is not None and options.target is None and options.encoding_version > 1:
+            refuse_identifier(targets)
         target, other_task = learn_target(targets, task, schema.target in categorical, options)
     _split(parts, target, options)
     if target is not None and target.classes is None and task != "as given" and options.standardize:
         target = survey.standardized(target, parts, options.intercept)
         parts.map(lambda part: _label(part, target))
 
-    # A bare array is taken to be features that the caller has chosen.
-    is_table = network.announce(schema.names is not None or is_name(given.data))
     schema, columns = _columns(parts, schema, categorical, kept, is_table, options)
     is_shared = options.partition == "shared" and not parts.per_worker
     _require_room(parts, columns, options, is_shared, workers)

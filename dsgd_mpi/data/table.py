@@ -74,6 +74,8 @@ class Original:
     """Columns of whole numbers that are too long for a float."""
     strings: frozenset[int] = frozenset()
     """Columns that the source itself calls text, even if they hold only digits."""
+    booleans: frozenset[int] = frozenset()
+    """And those that it calls true or false."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,9 @@ class Table:
 
     def is_strings(self, j: int) -> bool:
         return self.picked[j] in self.original.strings
+
+    def is_booleans(self, j: int) -> bool:
+        return self.picked[j] in self.original.booleans
 
     def spellings(self, j: int) -> Spellings:
         """A column as text, whatever it was read as."""

@@ -1,7 +1,7 @@
 """Learn a `Target` from a data set's files: whether it is classes or a quantity, and which classes."""
 
 import operator
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import reduce
 from typing import Any
 
@@ -12,8 +12,9 @@ from ..models.catalogue import Task
 from ..options import Options
 from .census import Census
 from .columns import numbers
+from .identifiers import numeric_identifiers
 from .parts import Parts
-from .spellings import count_spellings, folded, loose
+from .spellings import STRAY_WORD, count_spellings, folded, loose
 from .table import Table
 from .target import Target, text_classes
 
@@ -35,12 +36,19 @@ def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, option
     if kind in ("category", "code"):
         classes = _text_classes(targets, where, options)
         if task == "quantity":
-            network.refuse(f"this model predicts a number, but {where} holds text, such as {classes[0]!r}")
+            network.refuse(f"this model predicts a number, but {where} holds text, such as {str(classes[0])!r}")
         doubt = "quantity" if kind == "code" and task == "auto" else ""
         return Target(label, classes, is_folded=is_folded), doubt
 
     values = np.unique(np.concatenate(targets.survey(_values))).tolist()
     doubt = ""
+    if task in ("auto", "classes") and not is_folded and (twins := _twins(targets, values)):
+        if task == "auto" and len(values) > 2:
+            network.refuse(
+                f"{where} has both {twins[0]!r} and {twins[1]!r}. Pass --task classes "
+                "if they are two classes, or --task quantity if they are one number"
+            )
+        return Target(label, _text_classes(targets, where, options)), ""
     if task == "auto":
         task = "classes" if _are_class_codes(values, options) else "quantity"
         are_whole = all(value.is_integer() for value in values)
@@ -52,6 +60,13 @@ def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, option
     return Target(label, _number_classes(targets, values, where, options), is_folded=is_folded), doubt
 
 
+def refuse_identifier(targets: Parts[Table]) -> None:
+    """For a column that is the target only because it comes last."""
+    if all(targets.survey(lambda table: bool(numeric_identifiers(table)))):
+        where = targets.survey(lambda table: f"{table.source}, {table.label(0)}")[0]
+        targets.network.refuse(f"{where} comes last, but looks like an ID; name the column to predict with --target")
+
+
 def _kind(targets: Parts[Table], task: Task, options: Options) -> str:
     if not any(targets.survey(lambda table: bool(table.texts() or table.code_like()))):
         return "number"
@@ -59,6 +74,8 @@ def _kind(targets: Parts[Table], task: Task, options: Options) -> str:
     if options.encoding_version > 1:
         if options.task == "classes" and (census.words.cells or census.dates.cells or census.has_codes):
             return "category"
+        if task not in ("auto", "classes") and _are_booleans(targets):
+            return "number"
         if task in ("auto", "classes") and census.has_codes and not census.mostly_differs:
             return "code"
     return census.kind
@@ -67,6 +84,17 @@ def _kind(targets: Parts[Table], task: Task, options: Options) -> str:
 def _values(table: Table) -> Any:
     values = np.unique(numbers(table, 0))[: MOST_CLASSES + 2]
     return values[~np.isnan(values)]
+
+
+def _twins(targets: Parts[Table], values: list[float]) -> list[str]:
+    """Among a few decimals, two spellings of one that are both in use, as the versions 3.1 and 3.10 are."""
+    if len(values) > _LARGEST_CODE or all(value.is_integer() for value in values):
+        return []
+    by_value = defaultdict(list)
+    for spelling, count in _counts(targets).most_common():
+        if count >= STRAY_WORD and "." in loose(spelling):
+            by_value[folded(spelling)].append(spelling)
+    return next((spelled for spelled in by_value.values() if len(spelled) > 1), [])
 
 
 def _are_class_codes(values: list[float], options: Options) -> bool:
@@ -96,6 +124,8 @@ def _number_classes(targets: Parts[Table], values: list[float], where: str, opti
         is_short = options.task == "classes" and len(values) <= sum(targets.survey(len)) / 5
         if not is_short:
             targets.network.refuse(f"this model predicts classes, but {where} holds a quantity; is --target right?")
+    if options.encoding_version > 1 and _are_booleans(targets):
+        return [False, True]
     as_numbers = [int(value) for value in values] if are_whole else values
     are_strings = all(targets.survey(lambda table: table.is_strings(0)))
     if options.encoding_version == 1 or (are_whole and not are_strings):
@@ -117,8 +147,15 @@ def _text_classes(targets: Parts[Table], where: str, options: Options) -> list[A
         has_long_numbers = any(targets.survey(lambda table: bool(table.code_like())))
         if has_long_numbers and all(map(_is_plain_integer, classes)):
             classes = sorted(map(int, classes))
+        are_strings = any(targets.survey(lambda table: table.is_strings(0)))
+        if len(classes) == 2 and (_are_booleans(targets) or (classes == ["False", "True"] and not are_strings)):
+            classes = [False, True]
     network.on_each(lambda: _require_learnable(classes, True, where))
     return classes
+
+
+def _are_booleans(targets: Parts[Table]) -> bool:
+    return all(targets.survey(lambda table: table.is_booleans(0)))
 
 
 def _counts(targets: Parts[Table]) -> Counter[str]:

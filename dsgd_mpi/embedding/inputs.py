@@ -48,6 +48,7 @@ class Inputs:
     points: Matrix
     labels: Labels | None
     notes: list[str]
+    left_out: list[str]
 
 
 def read_source(given: Given, options: EmbedOptions) -> Source:
@@ -81,11 +82,13 @@ def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
             notes.append(f"warning: with --scale {options.scale}, the map will show only {dwarfing}")
     if options.pca and options.pca < min(points.shape):
         points = principal_scores(points, options.pca)
+    schema = data.encoding.schema
+    left_out = [*map(schema.name, schema.ignored)]
     if target is None:
         hint = "; if a column holds them, name it with --target so that it is no feature" * is_name(given.data)
-        return Inputs(points, None, [*notes, f"no labels{hint}"])
-    labels = _labels(target)
-    return Inputs(points, labels, [*notes, f"labels: {target.label(0) if source.target is None else 'as given'}"])
+        return Inputs(points, None, [*notes, f"no labels{hint}"], left_out)
+    notes.append(f"labels: {target.label(0) if source.target is None else 'as given'}")
+    return Inputs(points, _labels(target), notes, left_out)
 
 
 def _labels(target: Table) -> Labels:

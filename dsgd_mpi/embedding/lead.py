@@ -88,6 +88,7 @@ class Lead:
             out=options.out,
             embedding=points,
             labels=self.inputs.labels,
+            left_out=self.inputs.left_out,
             history=self.recorder.history(),
             options=options.record(),
         )

@@ -30,6 +30,7 @@ class Embedding:
 
     embedding: Array = field(repr=False)
     labels: Labels | None = field(repr=False)
+    left_out: list[str] = field(repr=False)
     history: Array = field(repr=False)
     options: dict[str, Any] = field(repr=False)
     signal: int = field(repr=False, default=0)

@@ -98,6 +98,7 @@ def _packed(request: Request, options: Options, folder: Path) -> dict[str, Any]:
                 "levels": [*read.levels.items()],
                 "integers": [(j, saved(column)) for j, column in read.original.integers.items()],
                 "strings": [*read.original.strings],
+                "booleans": [*read.original.booleans],
             }
 
         weights = None if given.sample_weight is None else saved(given.sample_weight)
@@ -134,7 +135,9 @@ def _restored(entry: dict[str, Any]) -> Any:
 
         return Topology(**entry)
     if "table" in entry:
-        original = Original(integers=dict(entry["integers"]), strings=frozenset(entry["strings"]))
+        original = Original(
+            integers=dict(entry["integers"]), strings=frozenset(entry["strings"]), booleans=frozenset(entry["booleans"])
+        )
         levels = dict(entry["levels"])
         return Table.of(entry["source"], entry["table"], names=entry["names"], levels=levels, original=original)
     return entry
