@@ -72,6 +72,8 @@ def test_runs_that_overlap_in_a_thread_pool_keep_blas_on_one_thread_until_the_la
     train(X, y, model=NumpyLogistic, max_steps=1)  # loads every library
     request.addfinalizer(threadpool_limits(2, "blas").restore_original_limits)
     OpenBLASController.clear_controlling_thread()  # as in a program that never set a limit
+    before = blas_threads()  # the BLAS that a solver brings may have no threads
+    assert 2 in before
     seen, (first_began, second_began, first_ended) = [], (threading.Event() for _ in range(3))
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(run, first_began, second_began)
@@ -80,7 +82,7 @@ def test_runs_that_overlap_in_a_thread_pool_keep_blas_on_one_thread_until_the_la
         first.result()
         first_ended.set()
         second.result()
-        assert (seen, blas_threads()) == ([{1}, {1}], {2})
+        assert (seen, blas_threads()) == ([{1}, {1}], before)
 
 
 @pytest.mark.timeout(60, method="thread")
