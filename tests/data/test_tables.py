@@ -203,7 +203,7 @@ def test_headers_that_look_like_rows_and_the_reverse(first, row, is_header):
 )
 def test_a_short_file_is_read_in_the_light_of_the_model(training, options, new, meant):
     cells = (
-        {"a": i % 7 / 4, "b": i % 5, "y": i, "word": ["no", "yes", "total"][i % 3], "comma": f"{i},5"}
+        {"a": i % 7 / 4, "b": i % 5, "y": i % 23, "word": ["no", "yes", "total"][i % 3], "comma": f"{i},5"}
         for i in range(41)
     )
     result = trained(lines(*(training.format(**each) for each in cells)), **options)
