@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
@@ -41,7 +41,12 @@ ALONE = Threads(1)
 _LIMITED_BY_THREAD = ["openmp", "mkl"]
 # Other limits hold for the whole process, so of runs in several threads, the last one to leave lifts them.
 _lock, _last_to_leave = threading.Lock(), ExitStack()
-_limiting: set[object] = set()
+_runs: list["_Run"] = []
+
+
+class _Run(NamedTuple):
+    thread: int
+    torch_threads: int  # before any limit
 
 
 def usual_threads(cores: int) -> int:
@@ -53,26 +58,27 @@ def usual_threads(cores: int) -> int:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For the libraries that are loaded by now. More would fight the ranks for cores, and change the last bits."""
-    libraries, torch, run = _libraries(len(sys.modules)), sys.modules.get("torch"), object()
-    with ExitStack() as own:
-        with _lock:
-            if torch:
-                _last_to_leave.callback(torch.set_num_threads, torch.get_num_threads())
-            own.enter_context(libraries.select(internal_api=_LIMITED_BY_THREAD).limit(limits=1))
-            for library in libraries.lib_controllers:
-                if library.internal_api not in _LIMITED_BY_THREAD:
-                    _last_to_leave.callback(_limit_process, library, library.num_threads)
-                    _limit_process(library, 1)
-            if torch:
-                torch.set_num_threads(1)
-            _limiting.add(run)
-        try:
-            yield
-        finally:
-            with _lock:
-                _limiting.remove(run)
-                if not _limiting:
-                    _last_to_leave.close()
+    libraries, torch = _libraries(len(sys.modules)), sys.modules.get("torch")
+    run, restore = _Run(threading.get_ident(), 0), ExitStack()
+    with _lock:
+        if torch:  # a new thread inherits the latest setting, which may be another run's limit
+            run = run._replace(torch_threads=max([torch.get_num_threads(), *(each.torch_threads for each in _runs)]))
+            is_nested = any(each.thread == run.thread for each in _runs)
+            restore.callback(torch.set_num_threads, torch.get_num_threads() if is_nested else run.torch_threads)
+            torch.set_num_threads(1)
+        restore.enter_context(libraries.select(internal_api=_LIMITED_BY_THREAD).limit(limits=1))
+        for library in libraries.lib_controllers:
+            if library.internal_api not in _LIMITED_BY_THREAD:
+                _last_to_leave.callback(_limit_process, library, library.num_threads)
+                _limit_process(library, 1)
+        _runs.append(run)
+    try:
+        yield
+    finally:
+        with _lock, restore:
+            _runs.remove(run)
+            if not _runs:
+                _last_to_leave.close()
 
 
 def _limit_process(library: Any, threads: int) -> None:
