@@ -13,7 +13,7 @@ class ImpossibleError(InputError):
 
 
 class AloneError(InputError):
-    """A launcher started several processes, and MPI takes each for the only one."""
+    """One of several processes cannot join the others, and cannot count on the first to say so."""
 
 
 class DivergenceError(ArithmeticError):

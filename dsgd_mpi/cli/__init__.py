@@ -10,7 +10,7 @@ import typer
 
 from .. import __version__
 from ..errors import AloneError, InputError, JobError, printable
-from ..network.launcher import is_first_process, launch_of_this_process
+from ..network.launcher import is_first_process
 from .doctor import doctor
 from .embed import embed
 from .plan import plan
@@ -46,11 +46,8 @@ def main() -> NoReturn:
         status = app(prog_name="dsgd", standalone_mode=False)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
-    except AloneError as error:  # where the launcher hides the size, the first process may see nothing amiss
-        launch = launch_of_this_process()
-        _fail(str(error), 2, speaks=bool(launch and launch.hides_size and launch.rank == 1))
     except InputError as error:
-        _fail(str(error), 2)
+        _fail(str(error), 2, speaks=isinstance(error, AloneError))
     except JobError as error:
         _fail(str(error), error.exit_code)
     sys.exit(status)

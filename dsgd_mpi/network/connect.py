@@ -56,8 +56,8 @@ def load_mpi() -> Any:
 @cache
 def _join(launch: Launch) -> Any:
     started = f"{launch.launcher} started {'at least ' if launch.hides_size else ''}{launch.size} processes"
-    if launch.launcher == TORCHRUN:
-        raise InputError(
+    if launch.launcher == TORCHRUN:  # which kills the rest as soon as one exits
+        raise AloneError(
             f"{started}, which cannot find each other through MPI, so each would train alone. "
             f"Start the same program with `mpiexec -n {launch.size}` instead, or alone with --ranks {launch.size}"
         )
@@ -66,7 +66,7 @@ def _join(launch: Launch) -> Any:
     if not mpi.Is_initialized():
         _start(mpi, library, launch)
     if mpi.COMM_WORLD.size == 1 < launch.size:
-        raise AloneError(
+        raise (AloneError if launch.hides_size else InputError)(
             f"{started}, but to {library}, which mpi4py loaded, each is rank 0 of 1 and would train alone. "
             f"{MATCHING_LAUNCHER}"
         )

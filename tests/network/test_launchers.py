@@ -24,7 +24,7 @@ def test_ranks_join_when_the_launcher_tells_no_size(command):
 @pytest.mark.parametrize(
     ("variables", "remedy"),
     [
-        (TORCHRUN, "`mpiexec -n 2`"),
+        (TORCHRUN | {"RANK": "1"}, "`mpiexec -n 2`"),
         ({"RANK": "0", "WORLD_SIZE": "2"}, "--ranks"),
         ({"MV2_COMM_WORLD_SIZE": "2"}, "--ranks"),
         ({"PALS_RANKID": "1"}, "--ranks"),
