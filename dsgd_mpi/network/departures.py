@@ -96,7 +96,8 @@ def _publish_exit() -> None:
 def _mpi_with_name_service() -> Any:
     """mpi4py's MPI, if the launcher keeps names for it, and if asking for a missing name is not fatal."""
     launch = launch_of_this_process()
-    if not (launch and launch.launcher in (MPICH, OPEN_MPI, SRUN) and mpi_is_running()):
+    # Not srun: its PMIx keeps no names, and with its PMI2, MPICH reads stray memory for a missing one.
+    if not (launch and launch.launcher in (MPICH, OPEN_MPI) and mpi_is_running()):
         return None
     mpi = sys.modules["mpi4py.MPI"]
     for comm in (mpi.COMM_SELF, mpi.COMM_WORLD):
@@ -110,8 +111,7 @@ def _mpi_with_name_service() -> Any:
 
 def _service(rank: int) -> str:
     """A name server can outlive a job."""
-    job = (os.environ.get(name, "") for name in ("PMIX_NAMESPACE", "PMI_JOBID"))
-    return f"dsgd-{''.join(job)}-{rank}"
+    return f"dsgd-{os.environ.get('PMIX_NAMESPACE', '')}-{rank}"
 
 
 def _ranks_on_host(launch: Launch) -> int:

@@ -58,14 +58,34 @@ def test_the_doctor_sees_that_too():
     assert (status, strictly(output)["healthy"]) == (1, False)
 
 
-@pytest.mark.parametrize("before", ["", "dsgd_mpi.train('example:iris')"], ids=["at once", "after a run"])
-def test_a_script_that_exits_on_one_task_ends_the_step(before):
-    script = f"""
+def test_a_script_that_exits_on_one_task_before_mpi_starts_ends_the_step():
+    script = """
 import os, sys, dsgd_mpi
-{before}
 if os.environ["SLURM_PROCID"] == "1":
     sys.exit()
 dsgd_mpi.train("example:iris")
 """
     done = run("srun", "-n", 2, f"--mpi={RIGHT}", sys.executable, "-c", script)
     assert (done.returncode != 0, "has exited" in done.stderr) == (True, True), done.stderr
+
+
+def test_a_script_that_raises_on_one_task_ends_the_step():
+    script = """
+import dsgd_mpi
+from mpi4py import MPI
+assert MPI.COMM_WORLD.rank == 0, "gone"
+dsgd_mpi.train("example:iris")
+"""
+    done = run("srun", "-n", 2, f"--mpi={RIGHT}", sys.executable, "-c", script)
+    assert (done.returncode != 0, "gone" in done.stderr) == (True, True), done.stderr
+
+
+def test_a_late_task_is_awaited():
+    script = """
+import time, dsgd_mpi
+from mpi4py import MPI
+time.sleep(4 * MPI.COMM_WORLD.rank)
+print(dsgd_mpi.train("example:iris", quiet=True).ranks, end="")
+"""
+    done = run("srun", "-n", 2, f"--mpi={RIGHT}", sys.executable, "-c", script, PMIX_MCA_psec="native")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "22", "")
