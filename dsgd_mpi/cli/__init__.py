@@ -48,6 +48,8 @@ def main() -> NoReturn:
         _fail(error.format_message(), 2)
     except InputError as error:
         _fail(str(error), 2, speaks=isinstance(error, AloneError))
+    except MemoryError as error:
+        _fail(f"out of memory: {error}", 2)
     except JobError as error:
         _fail(str(error), error.exit_code)
     sys.exit(status)
