@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from .errors import InputError, unknown
 
@@ -84,6 +84,11 @@ def option(default: Any, parse: Parser, metavar: str, help: str) -> Any:
 @dataclass(frozen=True)
 class OptionSet:
     """In a subclass, every field is an `option`, and `None` stands for the automatic choice."""
+
+    changeable: ClassVar[tuple[str, ...]] = ()
+    """The options that a resumed run can change."""
+    repeatable: ClassVar[tuple[str, ...]] = ()
+    """Those that it may have to be given again, because a folder holds neither rows nor code."""
 
     @classmethod
     def like(cls, name: str) -> Any:

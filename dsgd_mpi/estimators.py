@@ -24,10 +24,10 @@ from .data.arrays import from_python
 from .data.spellings import count_spellings, merges, tidy
 from .data.table import Original
 from .data.target import Target, text_classes
-from .embedding.api import embed
 from .errors import listing
 from .options import Options
 from .training.api import train
+from .tsne.api import embed
 
 _ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 
@@ -71,7 +71,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         dtype: str | None = None,
         init: Any = None,
         validation: Any = 0.2,
-        algorithm: str = "dsgd",
+        algorithm: Any = "dsgd",
         momentum: float | None = None,
         local_steps: int | None = None,
         compress: str | None = None,

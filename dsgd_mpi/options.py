@@ -22,9 +22,6 @@ from .declaring import (
 
 MOST_WORKERS = 100_000
 
-CHANGEABLE = ("epsilon", "max_steps", "max_seconds", "checkpoint_seconds", "stall_seconds", "ranks", "threads", "quiet")
-"""The options that a resumed run can change."""
-
 
 def _widths(value: Any) -> tuple[int, ...]:
     try:
@@ -32,6 +29,12 @@ def _widths(value: Any) -> tuple[int, ...]:
         return tuple(map(COUNT, widths))
     except ValueError:
         raise ValueError("layer widths, as in 128,64") from None
+
+
+def _algorithm(value: Any) -> Any:
+    """A built-in method becomes its name, which a run folder can hold."""
+    is_builtin = not isinstance(value, type) and getattr(value, "builtin_name", None)
+    return str(value) if is_builtin else value
 
 
 def _compression(value: Any) -> str | None:
@@ -55,6 +58,18 @@ def _validation(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Options(OptionSet):
+    changeable = (
+        "epsilon",
+        "max_steps",
+        "max_seconds",
+        "checkpoint_seconds",
+        "stall_seconds",
+        "ranks",
+        "threads",
+        "quiet",
+    )
+    repeatable = "validation", "model", "loss", "device", "algorithm"
+
     # fmt: off
     target: str | None = option(None, str, "COLUMN",
         "The column to predict: a name, or a number from 1. Default: the last.")
@@ -123,10 +138,11 @@ class Options(OptionSet):
     partition: str = option("shared", str, "RULE",
         "Which rows a worker samples: shared (all), iid, contiguous, by-label or dirichlet:A.")
 
-    algorithm: str = option("dsgd", str, "NAME",
-        "dsgd, gradient-tracking, exact-diffusion, push-sum or allreduce; or for one worker sgd or svrg.")
+    algorithm: Any = option("dsgd", _algorithm, "NAME",
+        "dsgd, sgd, svrg, gradient-tracking, exact-diffusion, push-sum, allreduce, or your own as file.py:Name. "
+        "Hyperparameters may follow, as in 'file.py:Name(alpha=0.5)'.")
     momentum: float | None = option(None, fraction, "BETA",
-        "Quasi-global momentum, such as 0.9.")
+        "The weight of momentum, such as 0.9.")
     local_steps: int | None = option(None, COUNT, "K",
         "Exchange only at every K-th step.")
     compress: str | None = option(None, _compression, "top-k:F|quantize:B",

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from .store import read_run
-from .store.journal import is_study, read_study
+from .runs import read_run
+from .runs.journal import is_study, read_study
 
 
 def report(folder: str | os.PathLike[str]) -> Path:
@@ -16,8 +16,8 @@ def report(folder: str | os.PathLike[str]) -> Path:
 
         return write_study_report(Study(*read_study(path)), path)
     record, arrays, history = read_run(path)
-    if "kl" in record:
-        from .embedding.pictures import write_embedding_report
+    if record["kind"] == "embedding":
+        from .tsne.pictures import write_embedding_report
 
         return write_embedding_report(path, record, arrays, history)
     from .report.run import write_run_report

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from .comm.connect import connect
 from .data.load import Given
-from .endings import raise_for
-from .network.connect import connect
-from .store.folder import holds_embedding
-from .training.progress import Callback
-from .training.request import Request
+from .runs.endings import raise_for
+from .runs.folder import kind_of_checkpoints
+from .runs.life_cycle import Request
+from .runs.progress import Callback
 
 
 def resume(
@@ -28,8 +28,8 @@ def resume(
     Args:
         X, y, sample_weight: Needed if the run's rows came from Python, or their file has moved.
         **changes: `epsilon`, `max_steps`, `max_seconds`, `checkpoint_seconds`, `stall_seconds`, `ranks`,
-            `threads` and `quiet`. Also `validation` on the same terms as X, and `model` if it is your own.
-            For an embedding, also `iterations` and `tolerance`.
+            `threads` and `quiet`. Also `validation` on the same terms as X, and `model` and `algorithm`
+            if they are your own. For an embedding, also `iterations` and `tolerance`.
     """
     raise_for(result := go_on(folder, Request(Given(X, y, sample_weight), changes, callback), comm))
     return result
@@ -37,15 +37,15 @@ def resume(
 
 def go_on(folder: str | os.PathLike[str], request: Request, comm: Any = None) -> Any:
     """Every ending is simply a result."""
-    name, network = os.fspath(folder) or ".", connect(comm)
+    name, ranks = os.fspath(folder) or ".", connect(comm)
     changes = request.stated | {"out": name}
-    with network.running():
-        is_embedding = network.on_coordinator(lambda: holds_embedding(Path(name).expanduser()))
-    if is_embedding:
-        from .embedding.here import embed_here
+    with ranks.running():
+        kind = ranks.on_root(lambda: kind_of_checkpoints(Path(name).expanduser()))
+    if kind == "embedding":
+        from .tsne.run import run_embedding
 
         changes = {"iterations" if option == "max_steps" else option: value for option, value in changes.items()}
-        return embed_here(replace(request, arguments=changes, resumes=True), network)
+        return run_embedding(replace(request, arguments=changes, resumes=True), ranks)
     from .training.api import run
 
     return run(replace(request, arguments=changes, resumes=True), comm)

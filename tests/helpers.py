@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy.special import expit
 
 import dsgd_mpi
-from dsgd_mpi.network.launch import launcher_command
+from dsgd_mpi.comm.launch import launcher_command
 
 DSGD = str(Path(sys.executable).with_name("dsgd"))
 

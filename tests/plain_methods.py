@@ -45,12 +45,23 @@ def momentum(X, G, Ws, eta, beta=0.7):
     return X
 
 
-def choco(X, G, Ws, eta, compress, gamma=0.4):
-    public = X
+def diging(X, G, Ws, eta):
+    Y = old = G(X, 0)
     for t, W in enumerate(Ws):
-        X = X - eta * G(X, t)
-        public = public + [compress(row) for row in X - public]
-        X = X + gamma * (W @ public - public)
+        X = W @ X - eta * Y
+        new = G(X, t)
+        Y, old = W @ Y + new - old, new
+    return X
+
+
+def choco(X, G, Ws, eta, compress, gamma=0.4, beta=0):
+    public, M = X, 0 * X
+    for t, W in enumerate(Ws):
+        M = beta * M + G(X, t)
+        X = X - eta * M
+        if np.count_nonzero(W) > len(W):  # not a local step
+            public = public + [compress(row) for row in X - public]
+            X = X + gamma * (W @ public - public)
     return X
 
 

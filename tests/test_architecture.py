@@ -10,8 +10,7 @@ from helpers import NumpyLogistic, steps
 from numpy.testing import assert_allclose
 
 import dsgd_mpi
-from dsgd_mpi import methods
-from dsgd_mpi.methods import choice
+from dsgd_mpi.methods.registry import METHODS
 
 PACKAGE = Path(dsgd_mpi.__file__).parent
 PAGE = (Path(__file__).parents[1] / "docs/architecture.md").read_text()
@@ -28,14 +27,13 @@ def test_imports_point_down_the_list_of_layers():
                     assert imported == "__version__" or layers.index(parts[0]) <= layers.index(imported), path
 
 
-def test_a_method_is_added_by_adding_its_file(monkeypatch, request):
-    Path("adapt_first.py").write_text(re.search(r"```py\n(.*?)```", PAGE, re.DOTALL)[1])
-    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(Path.cwd())])
-    choice.methods.cache_clear()
-    request.addfinalizer(choice.methods.cache_clear)
+def test_the_example_of_a_compiled_method_works_once_it_is_registered(monkeypatch):
+    example = {"__name__": "halfway", "__package__": "dsgd_mpi.methods"}
+    exec(re.search(r"```py\n(.*?)```", PAGE, re.DOTALL)[1], example)
+    monkeypatch.setitem(METHODS, "halfway", example["Halfway"])
     X, y, size = plain.rows_for("logistic")
-    result, _ = steps(X, y, 5, algorithm="adapt-first", workers=4, batch_size=2, model=NumpyLogistic)
-    x, W = np.zeros((4, size)), (1 - np.roll(np.eye(4), 2, axis=0)) / 3
+    result, _ = steps(X, y, 5, algorithm="halfway", workers=4, batch_size=2, model=NumpyLogistic)
+    x, W = np.zeros((4, size)), (np.eye(4) + (1 - np.roll(np.eye(4), 2, axis=0)) / 3) / 2
     for t in range(5):
         batches = [plain.batch(0, i, t, 2, range(len(y))) for i in range(4)]
         x = W @ [x[i] - 0.1 * NumpyLogistic().gradient(x[i], X[rows], y[rows]) for i, rows in enumerate(batches)]

@@ -15,7 +15,7 @@ def recorded_names(folder: Path) -> list[str]:
     for checkpoint in checkpoints(folder):
         with suppress(Exception), zipfile.ZipFile(checkpoint) as archive:  # dsgd will say what is wrong with it
             _header, outline = archive.read("outline.npy")[10:].split(b"\n", 1)  # a .npy header ends with a newline
-            recipe = json.loads(outline)["recipe"]
-            for place in filter(None, (recipe["data"], recipe["validation"])):
+            spec = json.loads(outline)["recipe"]
+            for place in filter(None, (spec["data"], spec["validation"])):
                 names += [place["absolute"], str(folder / place["from_folder"])]
     return names

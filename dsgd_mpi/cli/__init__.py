@@ -9,8 +9,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from .. import __version__
+from ..comm.launcher import is_first_process
 from ..errors import AloneError, InputError, JobError, printable
-from ..network.launcher import is_first_process
 from .doctor import doctor
 from .embed import embed
 from .plan import plan

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ..comm.launcher import is_first_process, launched_as
 from ..errors import counted, printable
-from ..network.launcher import is_first_process, launched_as
 from .options import Json
 
 _MOST_HOSTS_SHOWN = 8
@@ -30,7 +30,7 @@ def doctor(
     Start it as you would start `dsgd train`: under mpirun or srun, or alone.
     """
     from ..doctor.examination import examine
-    from ..store import strict_json
+    from ..runs import strict_json
 
     report = examine(ranks, stall_seconds)
     if is_first_process():

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..embedding.options import EmbedOptions
+from ..comm.launcher import is_first_process
 from ..errors import printable
-from ..network.launcher import is_first_process
+from ..tsne.options import EmbedOptions
 from .options import Json, with_options
 from .output import show
 from .summary import conclude
 from .train import DATA, new_folder
 
 if TYPE_CHECKING:
-    from ..embedding.result import Embedding
+    from ..tsne.result import Embedding
 
 
 @with_options(of=EmbedOptions)
@@ -27,16 +27,16 @@ def embed(
 
     Under mpirun each rank holds only its part of the pairs, so more hosts embed more rows.
     """
+    from ..comm.connect import connect
     from ..data.load import Given
-    from ..embedding import api
-    from ..embedding.here import embed_here
-    from ..network.connect import connect
-    from ..store import strict_json
-    from ..training.request import Request
+    from ..runs import strict_json
+    from ..runs.life_cycle import Request
+    from ..tsne import api
+    from ..tsne.run import run_embedding
 
     options["out"] = options["out"] or new_folder(data)
     if not compare:
-        return conclude(embed_here(Request(Given(data), options), connect()), json)
+        return conclude(run_embedding(Request(Given(data), options), connect()), json)
     results = api.compare(Given(data), options)
     if (last := [*results.values()][-1]).signal or last.stop_reason == "diverged":
         return conclude(last, json)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..comm.launcher import is_first_process
 from ..declaring import flag
 from ..errors import counted, duration, printable
-from ..network.launcher import is_first_process
 from .options import Json, with_options
 from .output import show
 from .train import DATA
@@ -26,7 +26,7 @@ def plan(data: Annotated[str, typer.Argument(metavar="DATA", help=DATA)], json: 
 
     Takes the options of train. Without --epsilon, it plans for 1% of the squared gradient at the start.
     """
-    from ..store import strict_json
+    from ..runs import strict_json
     from ..training import api
 
     made = api.plan(data, **options)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..network.launcher import is_first_process
+from ..comm.launcher import is_first_process
 from .options import with_options
 from .output import show
 
@@ -23,7 +23,7 @@ def predict(
     **reading: Any,
 ) -> None:
     """Print a trained model's predictions as CSV, a row for each row of DATA."""
-    from ..store import as_csv, strict_json
+    from ..runs import as_csv, strict_json
     from ..training.result import load
 
     if not is_first_process():

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..comm.launcher import is_first_process
 from ..errors import printable
-from ..network.launcher import is_first_process
 from .output import show
 
 

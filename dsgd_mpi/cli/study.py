@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .. import signals
+from ..comm.launcher import is_first_process
 from ..errors import printable
-from ..network.launcher import is_first_process
 from .options import Json
 from .output import show
 
@@ -29,7 +29,7 @@ def study(
 
     Under mpirun the runs are spread over the ranks. The same command goes on with a study that was interrupted.
     """
-    from ..store import strict_json
+    from ..runs import strict_json
     from ..studies.study import study
 
     out = out or Path("studies", file.stem)

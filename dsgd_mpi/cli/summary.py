@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from ..comm.launcher import is_first_process
 from ..errors import counted, printable
-from ..network.launcher import is_first_process
 from .output import show
 
 if TYPE_CHECKING:
-    from ..embedding.result import Embedding
     from ..training.result import Result
+    from ..tsne.result import Embedding
 
 
 def conclude(result: "Result | Embedding", json: bool) -> None:
-    from ..store import strict_json
+    from ..runs import strict_json
 
     # Only one rank gives the exit code, because Open MPI takes any rank's for a crash and kills the rest.
     if is_first_process():

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..comm.launcher import is_first_process
 from ..errors import InputError, counted, printable
-from ..network.launcher import is_first_process
 from ..options import Options
 from .options import Json, with_options
 
@@ -32,7 +32,7 @@ def topology(
     **options: Any,
 ) -> None:
     """Show how fast a topology mixes: rho, the spectral gap and the degrees."""
-    from ..store import strict_json
+    from ..runs import strict_json
     from ..topology import make_topology
 
     if not is_first_process():

@@ -21,8 +21,8 @@ def train(data: Annotated[str, typer.Argument(metavar="DATA", help=DATA)], json:
     Under mpirun each rank is a worker. --ranks starts such a job, and --workers simulates one.
     """
     from ..data.load import Given
+    from ..runs.life_cycle import Request
     from ..training.api import run
-    from ..training.request import Request
 
     conclude(run(Request(Given(data), options | {"out": options["out"] or new_folder(data)})), json)
 

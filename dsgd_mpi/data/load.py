@@ -8,21 +8,21 @@ from typing import Any, Self, cast
 import numpy as np
 
 from ..arrays import Array
+from ..comm.communicator import Communicator
 from ..errors import InputError, listing
 from ..memory import require_memory
 from ..models.catalogue import Task
-from ..network.base import Network
 from ..options import Options
-from . import survey
+from . import fit_encoding
 from .columns import Columns
 from .encoding import Encoding
 from .notes import describe, describe_merges
 from .partition import hold_out, shards
 from .parts import Part, Parts
-from .placement import Placement, Rows, cut
 from .read import Reader, Source, is_name, read
 from .scaling import Scaling
 from .schema import Schema, find_all, pandas_index
+from .sharding import Placement, Rows, cut
 from .table import Table
 from .target import Target
 from .task import learn_target, refuse_identifier
@@ -73,10 +73,10 @@ class Data:
 
 
 def load(
-    given: Given, options: Options, task: Task | None, workers: int, network: Network, reader: Reader = read
+    given: Given, options: Options, task: Task | None, workers: int, comm: Communicator, reader: Reader = read
 ) -> Data:
     """`task` is None for a model without a target."""
-    sources = Parts.read(given.data, given.y, options, workers, network, reader)
+    sources = Parts.read(given.data, given.y, options, workers, comm, reader)
     schemas = sources.survey(lambda source: Schema.of(source, options, task is not None))
     schema = schemas[0].widened(schemas)
     parts = sources.map(lambda source: _part(source, schema, given, task is not None))
@@ -84,7 +84,7 @@ def load(
     kept = sources.survey(lambda source: find_all(source.table, options.keep))[0]
 
     # A bare array is taken to be features that the caller has chosen.
-    is_table = network.announce(schema.names is not None or is_name(given.data))
+    is_table = comm.bcast(schema.names is not None or is_name(given.data))
 
     target, other_task = None, ""
     if task is not None:
@@ -94,25 +94,25 @@ def load(
         target, other_task = learn_target(targets, task, schema.target in categorical, options)
     _split(parts, target, options)
     if target is not None and target.classes is None and task != "as given" and options.standardize:
-        target = survey.standardized(target, parts, options.intercept)
+        target = fit_encoding.standardized(target, parts, options.intercept)
         parts.map(lambda part: _label(part, target))
 
     schema, columns = _columns(parts, schema, categorical, kept, is_table, options)
     is_shared = options.partition == "shared" and not parts.per_worker
     _require_room(parts, columns, options, is_shared, workers)
-    moments = survey.learn_moments(parts, columns)
+    moments = fit_encoding.learn_moments(parts, columns)
     encoding = Encoding(schema, columns, Scaling.fit(moments, bool(options.standardize), options.intercept), target)
 
     checked, digested = parts, [sources]
     if not isinstance(options.validation, float) and not _validates_on_training(options):
-        checked, other_sources = _validation_parts(encoding, options, workers, network, reader)
+        checked, other_sources = _validation_parts(encoding, options, workers, comm, reader)
         digested.append(other_sources)
     weighted = [parts, checked] if options.out else []
     weight_digests = [digest for each in weighted for digest in each.survey(_weight_digest) if digest]
     weigh(parts, checked, target, options)
 
     placement = Placement(encoding, "float64" if columns.sparse else np.dtype(options.dtype).name, workers)
-    own = network.share(workers)
+    own = comm.share(workers)
     if is_shared:
         training = placement.replicate(parts)
         own_shards, shard_weights = np.tile([0, training.total], (len(own), 1)), np.ones(len(own))
@@ -123,7 +123,7 @@ def load(
     if not _validates_on_training(options):
         validation = placement.spread(checked, lambda part: cut(part.validation, 1 if checked.per_worker else workers))
         if not validation.total:
-            network.refuse("there are too few rows to hold any out for validation; pass --validation train")
+            comm.refuse("there are too few rows to hold any out for validation; pass --validation train")
 
     return Data(
         training,
@@ -195,10 +195,10 @@ def _columns(
     if not is_table:
         to_keep = to_keep.union(*parts.survey(lambda part: part.features.code_like()))
     elif options.encoding_version > 1:
-        numbering = survey.learn_identifiers(parts) - to_keep
+        numbering = fit_encoding.learn_identifiers(parts) - to_keep
         if len(numbering) < len(features):  # with nothing else to learn from, they are meant as features
             settled = dict.fromkeys(sorted(numbering), "identifier")
-    kinds = survey.learn_kinds(parts, settled | dict.fromkeys(as_categories, "category"), to_keep, options)
+    kinds = fit_encoding.learn_kinds(parts, settled | dict.fromkeys(as_categories, "category"), to_keep, options)
     if identifiers := [j for j in sorted(kinds) if kinds[j] == "identifier"]:
         kept, left_out = np.delete(np.arange(len(features)), identifiers), features[identifiers].tolist()
         note = f"left out, as nearly every row differs: {listing(map(schema.name, left_out))} (--keep overrides)"
@@ -206,7 +206,7 @@ def _columns(
         kinds = {new: kinds[old] for new, old in enumerate(kept.tolist()) if old in kinds}
         for part in parts.own:
             part.features = replace(part.features.select(kept), notes=[*part.features.notes, note])
-    return schema, survey.learn_columns(parts, kinds, options)
+    return schema, fit_encoding.learn_columns(parts, kinds, options)
 
 
 def _shards(part: Part, per_worker: bool, target: Target | None, options: Options, workers: int) -> list[Array]:
@@ -222,10 +222,10 @@ def _shards(part: Part, per_worker: bool, target: Target | None, options: Option
 
 
 def _validation_parts(
-    encoding: Encoding, options: Options, workers: int, network: Network, reader: Reader
+    encoding: Encoding, options: Options, workers: int, comm: Communicator, reader: Reader
 ) -> tuple[Parts[Part], Parts[Source]]:
     given = Given.of(options.validation)
-    sources = Parts.read(given.data, given.y, options, workers, network, reader, encoding.known)
+    sources = Parts.read(given.data, given.y, options, workers, comm, reader, encoding.known)
 
     def prepared(source: Source) -> Part:
         part = _part(source, encoding.schema, given, encoding.target is not None)
@@ -237,15 +237,15 @@ def _validation_parts(
 
 
 def _require_room(parts: Parts[Part], columns: Columns, options: Options, is_shared: bool, workers: int) -> None:
-    network = parts.network
+    comm = parts.comm
     rows = sum(parts.survey(lambda part: len(part.features)))
-    share = 1 if is_shared else len(network.share(workers)) / workers
+    share = 1 if is_shared else len(comm.share(workers)) / workers
     row_bytes = 0 if columns.sparse else columns.width * np.dtype(options.dtype).itemsize
     size = rows * share * row_bytes + _BYTES_A_FEATURE * columns.width
-    on_host = [size for host, size in network.exchange((socket.gethostname(), size)) if host == socket.gethostname()]
+    on_host = [size for host, size in comm.allgather((socket.gethostname(), size)) if host == socket.gethostname()]
     remedy = "fewer features" if columns.sparse else "--partition iid on more hosts, or --dtype float32"
     purpose = f"{rows:,} rows of {columns.width:,} features"
-    network.on_each(lambda: require_memory(sum(on_host), purpose, remedy, len(on_host)))
+    comm.on_each(lambda: require_memory(sum(on_host), purpose, remedy, len(on_host)))
 
 
 def _named_digest(source: Source) -> tuple[str, str]:

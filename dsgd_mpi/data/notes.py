@@ -5,8 +5,8 @@ import numpy as np
 from ..errors import counted, listing
 from .encoding import Encoding
 from .parts import Part, Parts
-from .placement import Rows
 from .scaling import Moments
+from .sharding import Rows
 from .spellings import count_spellings, group_alike, merges
 
 _FEW_ROWS = 5

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from ..arrays import Array
+from ..comm.communicator import Communicator
 from ..errors import InputError, counted
-from ..network.base import Network
 from ..options import Options
 from .layout import Known
 from .read import Reader, Source, is_name
@@ -48,14 +48,14 @@ class Parts(Generic[T]):
 
     own: list[T]
     per_worker: bool
-    network: Network
+    comm: Communicator
 
     def map(self, task: Callable[[T], U]) -> "Parts[U]":
-        return Parts(self.network.on_each(lambda: [task(part) for part in self.own]), self.per_worker, self.network)
+        return Parts(self.comm.on_each(lambda: [task(part) for part in self.own]), self.per_worker, self.comm)
 
     def survey(self, task: Callable[[T], U]) -> list[U]:
         """On every rank, the task's result for all files in worker order."""
-        return [result for results in self.network.exchange(self.map(task).own) for result in results]
+        return [result for results in self.comm.allgather(self.map(task).own) for result in results]
 
     @classmethod
     def read(
@@ -64,7 +64,7 @@ class Parts(Generic[T]):
         y: Any,
         options: Options,
         workers: int,
-        network: Network,
+        comm: Communicator,
         read: Reader,
         known: Known | None = None,
     ) -> "Parts[Source]":
@@ -72,20 +72,20 @@ class Parts(Generic[T]):
         role = "validation " if known else ""
 
         def digest() -> str | None:
-            return None if data is None and not network.coordinates else read(data, y, options, role, None).digest()
+            return None if data is None and not comm.is_root else read(data, y, options, role, None).digest()
 
-        names = network.exchange(str(data) if is_name(data) else None)
-        if names[0] is None and network.size > 1:
-            _require_the_same(network.exchange(network.on_each(digest)), role, network)
+        names = comm.allgather(str(data) if is_name(data) else None)
+        if names[0] is None and comm.size > 1:
+            _require_the_same(comm.allgather(comm.on_each(digest)), role, comm)
         elif names[0] is not None:
-            _require_the_same(names, role, network)
+            _require_the_same(names, role, comm)
             data = names[0]
         if is_per_worker(data):
             if options.workers is None and not known:
-                network.on_each(lambda: _refuse_spare_files(data, workers))
-            own = Parts(list(network.share(workers)), True, network)
+                comm.on_each(lambda: _refuse_spare_files(data, workers))
+            own = Parts(list(comm.share(workers)), True, comm)
             return own.map(lambda worker: read(file_of(worker, data), y, options, role, known))
-        return Parts([data] * network.coordinates, False, network).map(lambda data: read(data, y, options, role, known))
+        return Parts([data] * comm.is_root, False, comm).map(lambda data: read(data, y, options, role, known))
 
 
 def _refuse_spare_files(pattern: str, workers: int) -> None:
@@ -97,10 +97,10 @@ def _refuse_spare_files(pattern: str, workers: int) -> None:
         )
 
 
-def _require_the_same(marks: list[str | None], role: str, network: Network) -> None:
+def _require_the_same(marks: list[str | None], role: str, comm: Communicator) -> None:
     """Only the coordinator's rows are used, so other rows on another rank would be lost unnoticed."""
     if others := [rank for rank, mark in enumerate(marks) if mark not in (None, marks[0])]:
-        network.refuse(
+        comm.refuse(
             f"rank {others[0]} passed other {role}data than rank 0. Pass the same on every rank (or None on "
             "all but rank 0), or give each worker a file of its own, as in 'part-{worker}.csv'"
         )

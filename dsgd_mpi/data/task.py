@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..models.catalogue import Task
 from ..options import Options
-from .census import Census
+from .column_types import Census
 from .columns import numbers
 from .identifiers import numeric_identifiers
 from .parts import Parts
@@ -25,18 +25,18 @@ _MOST_IN_DOUBT = 100
 
 def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, options: Options) -> tuple[Target, str]:
     """The target, and if it could as well be the other task, how to ask for that."""
-    network, is_folded = targets.network, options.encoding_version == 1
+    comm, is_folded = targets.comm, options.encoding_version == 1
     label, source = targets.survey(lambda table: (table.label(0), table.source))[0]
     where = f"{source}, {label}"
     kind = "category" if is_categorical else _kind(targets, task, options)
     if kind in ("date", "identifier"):
         holds = "dates" if kind == "date" else "a different text on nearly every row"
-        network.refuse(f"{where} holds {holds}; choose the column to predict with --target")
+        comm.refuse(f"{where} holds {holds}; choose the column to predict with --target")
 
     if kind in ("category", "code"):
         classes = _text_classes(targets, where, options)
         if task == "quantity":
-            network.refuse(f"this model predicts a number, but {where} holds text, such as {str(classes[0])!r}")
+            comm.refuse(f"this model predicts a number, but {where} holds text, such as {str(classes[0])!r}")
         doubt = "quantity" if kind == "code" and task == "auto" else ""
         return Target(label, classes, is_folded=is_folded), doubt
 
@@ -44,7 +44,7 @@ def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, option
     doubt = ""
     if task in ("auto", "classes") and not is_folded and (twins := _twins(targets, values)):
         if task == "auto" and len(values) > 2:
-            network.refuse(
+            comm.refuse(
                 f"{where} has both {twins[0]!r} and {twins[1]!r}. Pass --task classes "
                 "if they are two classes, or --task quantity if they are one number"
             )
@@ -54,7 +54,7 @@ def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, option
         are_whole = all(value.is_integer() for value in values)
         if 2 < len(values) <= (_MOST_IN_DOUBT if are_whole else _LARGEST_CODE):
             doubt = "quantity" if task == "classes" else "classes"
-    network.on_each(lambda: _require_learnable(values, task == "classes", where))
+    comm.on_each(lambda: _require_learnable(values, task == "classes", where))
     if task != "classes":
         return Target(label, None), doubt
     return Target(label, _number_classes(targets, values, where, options), is_folded=is_folded), doubt
@@ -64,7 +64,7 @@ def refuse_identifier(targets: Parts[Table]) -> None:
     """For a column that is the target only because it comes last."""
     if all(targets.survey(lambda table: bool(numeric_identifiers(table)))):
         where = targets.survey(lambda table: f"{table.source}, {table.label(0)}")[0]
-        targets.network.refuse(f"{where} comes last, but looks like an ID; name the column to predict with --target")
+        targets.comm.refuse(f"{where} comes last, but looks like an ID; name the column to predict with --target")
 
 
 def _kind(targets: Parts[Table], task: Task, options: Options) -> str:
@@ -123,7 +123,7 @@ def _number_classes(targets: Parts[Table], values: list[float], where: str, opti
     if not are_whole and len(values) > _LARGEST_CODE:
         is_short = options.task == "classes" and len(values) <= sum(targets.survey(len)) / 5
         if not is_short:
-            targets.network.refuse(f"this model predicts classes, but {where} holds a quantity; is --target right?")
+            targets.comm.refuse(f"this model predicts classes, but {where} holds a quantity; is --target right?")
     if options.encoding_version > 1 and _are_booleans(targets):
         return [False, True]
     as_numbers = [int(value) for value in values] if are_whole else values
@@ -137,20 +137,20 @@ def _number_classes(targets: Parts[Table], values: list[float], where: str, opti
 
 
 def _text_classes(targets: Parts[Table], where: str, options: Options) -> list[Any]:
-    counts, network = _counts(targets), targets.network
+    counts, comm = _counts(targets), targets.comm
     classes: list[Any]
     if options.encoding_version == 1:
         usual = {folded(spelling): spelling for spelling, _ in reversed(counts.most_common())}
         classes = [usual[name] for name in sorted(usual) if name]
     else:
-        classes = network.on_each(lambda: text_classes(counts, options.spellings, where))
+        classes = comm.on_each(lambda: text_classes(counts, options.spellings, where))
         has_long_numbers = any(targets.survey(lambda table: bool(table.code_like())))
         if has_long_numbers and all(map(_is_plain_integer, classes)):
             classes = sorted(map(int, classes))
         are_strings = any(targets.survey(lambda table: table.is_strings(0)))
         if len(classes) == 2 and (_are_booleans(targets) or (classes == ["False", "True"] and not are_strings)):
             classes = [False, True]
-    network.on_each(lambda: _require_learnable(classes, True, where))
+    comm.on_each(lambda: _require_learnable(classes, True, where))
     return classes
 
 

@@ -31,10 +31,10 @@ def weigh(trained: Parts[Part], checked: Parts[Part], target: Target | None, opt
     """Settle `weights` for the training and the validation rows, which may be in the same files."""
     for parts in (trained, checked):
         if len(set(parts.survey(lambda part: part.weights is None))) > 1:
-            parts.network.refuse("some workers' files have label:weight and others none; give weights in all or none")
+            parts.comm.refuse("some workers' files have label:weight and others none; give weights in all or none")
     if options.class_weight:
         if target is None or target.classes is None:
-            trained.network.refuse("--class-weight needs a target with classes")
+            trained.comm.refuse("--class-weight needs a target with classes")
         classes = len(target.classes)
 
         def mass(part: Part) -> Array:

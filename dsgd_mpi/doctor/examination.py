@@ -4,10 +4,10 @@ import shutil
 from statistics import median
 from typing import Any
 
+from ..comm.launch import launcher_command
+from ..comm.launcher import is_first_process, launch_of_this_process
+from ..comm.probe import Link
 from ..errors import InputError
-from ..network.launch import launcher_command
-from ..network.launcher import is_first_process, launch_of_this_process
-from ..network.probe import Link
 from . import findings
 from .installation import find_launchers, find_library
 from .survey import Rank

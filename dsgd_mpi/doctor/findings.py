@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, TypedDict
 
+from ..comm.connect import MATCHING_LAUNCHER
+from ..comm.probe import Link
 from ..errors import counted, listing
-from ..network.connect import MATCHING_LAUNCHER
-from ..network.probe import Link
 from .installation import Launcher, Library
 from .survey import Rank
 from .trial import Trial

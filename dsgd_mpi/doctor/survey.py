@@ -11,15 +11,15 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from .. import __version__
+from ..comm.connect import connect
+from ..comm.launch import launch
+from ..comm.probe import measure_links
+from ..comm.shared_memory import remove_own_segments
 from ..errors import InputError, StallError
-from ..network.connect import connect
-from ..network.launch import launch
-from ..network.probe import measure_links
-from ..network.shared_memory import remove_own_segments
 from .installation import library_version
 
 if TYPE_CHECKING:
-    from ..network.mpi import MpiNetwork
+    from ..comm.mpi import MpiCommunicator
 
 MARK = "dsgd-doctor:"
 _PACKAGES = ("numpy", "scipy", "numba", "llvmlite", "networkx", "pyarrow", "mpi4py")
@@ -51,18 +51,18 @@ def _describe_this_rank() -> Rank:
 def _survey(seconds: float) -> None:
     signal.alarm(math.ceil(seconds) + 1)  # by then the parent has given up, but a launcher can fail to pass that on
     own = _describe_this_rank()
-    network = cast("MpiNetwork", connect())
-    with network.running(), network.watched(seconds):
+    comm = cast("MpiCommunicator", connect())
+    with comm.running(), comm.watched(seconds):
         signal.alarm(0)
         _tell(started=True)
         try:
-            ranks = network.exchange(own)
-            links = measure_links(network, [rank["host"] for rank in ranks])
+            ranks = comm.allgather(own)
+            links = measure_links(comm, [rank["host"] for rank in ranks])
         except StallError as error:
             _tell(stall=str(error))
             remove_own_segments()
             os._exit(os.EX_TEMPFAIL)  # an abort would also end the parent, which has yet to report
-    if network.coordinates:
+    if comm.is_root:
         _tell(ranks=ranks, links=links)
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..network.launcher import STAND_IN_VARIABLE, launched_as
-from ..network.probe import Link
+from ..comm.launcher import STAND_IN_VARIABLE, launched_as
+from ..comm.probe import Link
 from .survey import MARK, Rank
 
 _SECONDS_A_RANK = 5  # to measure its links, if they are slow

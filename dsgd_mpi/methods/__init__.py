@@ -1,18 +1,12 @@
-"""Update rules, one to a file."""
+"""The optimisation methods. `Method` is the base of them all, and of your own."""
 
-from . import lazy
-from .choice import method_for
-from .dsgd import Dsgd
-from .protocol import Method, Setting
-from .sampling import Sampler
+from .allreduce import AllReduce
+from .base import Method
+from .dsgd import Dsgd, Sgd
+from .exact_diffusion import ExactDiffusion
+from .gradient_tracking import GradientTracking
+from .push_sum import PushSum
 from .svrg import Svrg
-from .team import Member
+from .workers import Workers
 
-_LAZY_FORMS: dict[type[Method], type[Method]] = {Dsgd: lazy.LazySgd, Svrg: lazy.LazySvrg}
-
-__all__ = ["Member", "Method", "Sampler", "Setting", "make_method", "method_for"]
-
-
-def make_method(setting: Setting) -> Method:
-    method = method_for(setting.options, setting.topology)
-    return (_LAZY_FORMS.get(method, method) if lazy.applies_to(setting) else method)(setting)
+__all__ = ["AllReduce", "Dsgd", "ExactDiffusion", "GradientTracking", "Method", "PushSum", "Sgd", "Svrg", "Workers"]

@@ -1,32 +1,21 @@
-"""The centralised baseline: x <- the mean over all workers of x - eta g. With local steps, it is local SGD."""
+from dataclasses import dataclass
 
-from typing import NamedTuple, Self
-
-from ..arrays import Array
-from ..compiled import method
-from .frame import Framed
-from .protocol import Setting
+from .adapt_combine import AdaptCombine
 
 
-class AllReduceRule(NamedTuple):
-    unused: int = 0  # a compiled tuple needs a field
+@dataclass(frozen=True)
+class AllReduce(AdaptCombine):
+    """The centralised baseline. With `local_steps` it is local SGD.
 
-    @classmethod
-    def starting(cls, x: Array, setting: Setting) -> Self:
-        return cls()
+        x <- the mean over all workers of x - eta g
 
-    @method
-    def adapt(self, w: int, x: Array, g: Array, eta: float, message: Array) -> None:
-        for j in range(len(x)):
-            message[j] = x[j] - eta * g[j]
+    Args:
+        momentum: The weight of quasi-global momentum, such as 0.9.
 
-    @method
-    def combine(self, w: int, x: Array, message: Array, mixed: Array, eta: float) -> None:
-        for j in range(len(x)):
-            x[j] = mixed[j]
+    References:
+        Stich, "Local SGD converges fast and communicates little", 2019.
+    """
 
-
-class AllReduce(Framed):
-    algorithms = ("allreduce",)
-    rule_type = AllReduceRule
-    takes = frozenset({"workers", "local_steps"})
+    supports = frozenset({"workers", "local_steps"})
+    uses_graph = False
+    has_quasi_global_momentum = True

@@ -1,18 +1,11 @@
-"""Gradient tracking: DSGT of Pu and Nedic, "Distributed stochastic gradient tracking methods" (2021).
-
-    x <- W (x - eta y)        y <- W y + g(new x) - g(old x)
-
-y tracks the mean gradient over all workers, so unlike shards leave no bias. Both x and y travel.
-"""
-
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._jit import method
 from ..arrays import Array
-from ..compiled import method
-from .frame import Framed
-from .protocol import Setting
+from .adapt_combine import AdaptCombine
 
 
 class GradientTrackingRule(NamedTuple):
@@ -20,8 +13,12 @@ class GradientTrackingRule(NamedTuple):
     """y - g."""
 
     @classmethod
-    def starting(cls, x: Array, setting: Setting) -> Self:
+    def starting(cls, x: Array) -> Self:
         return cls(np.zeros(x.shape, x.dtype))
+
+    @staticmethod
+    def message_at_rest(x: Array) -> Array:
+        return np.append(x, np.zeros_like(x))
 
     @method
     def adapt(self, w: int, x: Array, g: Array, eta: float, message: Array) -> None:
@@ -31,14 +28,24 @@ class GradientTrackingRule(NamedTuple):
             message[j], c[j] = x[j] - eta * y[j], -g[j]
 
     @method
-    def combine(self, w: int, x: Array, message: Array, mixed: Array, eta: float) -> None:
-        c, y = self.correction[w], mixed[len(x) :]
-        for j in range(len(x)):
-            x[j], c[j] = mixed[j], c[j] + y[j]
+    def combine(self, w: int, message: Array, mixed: Array, eta: float) -> None:
+        c = self.correction[w]
+        y = mixed[len(c) :]
+        for j in range(len(c)):
+            c[j] += y[j]
 
 
-class GradientTracking(Framed):
-    algorithms = ("gradient-tracking",)
-    rule_type = GradientTrackingRule
-    takes = frozenset({"workers", "varying", "local_steps", "link_failure"})
-    vectors_a_message = 2
+@dataclass(frozen=True)
+class GradientTracking(AdaptCombine):
+    """y tracks the mean gradient over all workers, so unlike shards leave no bias. Both x and y travel.
+
+        x <- W (x - eta y)        y <- W y + g(new x) - g(old x)
+
+    Args:
+        momentum: The weight of heavy-ball momentum, such as 0.9.
+
+    References:
+        DSGT of Pu and Nedic, "Distributed stochastic gradient tracking methods", 2021.
+    """
+
+    rule = GradientTrackingRule

@@ -13,16 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._jit import kernel, method
+from .._jit.vectors import add_scaled
 from ..arrays import Array, aligned_zeros, padded
-from ..compiled import kernel, method
 from ..models.linear import Linear
 from ..models.penalties import Ridge
 from ..models.rows import Rows
-from ..models.vectors import add_scaled
-from .protocol import Method, Setting
+from .barrier import SpinBarrier
 from .sampling import prefetch_after
-from .svrg import Svrg
-from .team import Member
+from .stepper import Anchor, MethodContext, Stepper
 
 _V, _SNAPSHOT, _GRADIENT = range(3)
 _SHRINK, _ALONG_GRADIENT = range(2)
@@ -101,26 +100,28 @@ def _steps(model: Linear, w: _Weights, batches: Array, step_size: float, z: Arra
         layer.add_outer(batch, slopes, scale / w.scalars[_SHRINK], w.vectors[_V])
 
 
-def applies_to(setting: Setting) -> bool:
-    return isinstance(setting.model, Linear) and isinstance(setting.penalty, Ridge) and setting.topology.workers == 1
+def applies_to(context: MethodContext) -> bool:
+    is_alone = context.mixer.topology.workers == 1
+    return is_alone and isinstance(context.model, Linear) and isinstance(context.penalty, Ridge)
 
 
-class LazySgd(Method):
-    def __init__(self, setting: Setting) -> None:
-        assert isinstance(setting.model, Linear)
-        self.model, self.rows = setting.model, setting.model.layer.rows
-        shape = 3 if self.variance_reduced else 1, self.model.layer.size
+class LazyStepper(Stepper):
+    def __init__(self, context: MethodContext, is_anchored: bool) -> None:
+        assert isinstance(context.model, Linear)
+        self.context, self.gradients_a_step = context, 2 if is_anchored else 1
+        self.model, self.rows = context.model, context.model.layer.rows
+        shape = 3 if is_anchored else 1, self.model.layer.size
         self.weight_count = shape[1] * self.rows.width
         self.w = _Weights(
-            vectors=aligned_zeros((shape[0], padded(self.weight_count, setting.dtype)), setting.dtype),
+            vectors=aligned_zeros((shape[0], padded(self.weight_count, context.dtype)), context.dtype),
             biases=np.zeros(shape),
             on_center=np.zeros(shape),
             along_center=np.zeros(shape[1]),
             scalars=np.array([1.0, 0.0]),
             center_sq=float(self.rows.center @ self.rows.center),
-            l2=float(setting.penalty.l2),
+            l2=float(context.penalty.l2),
         )
-        self.scores = np.zeros((shape[0], self.model.factor_count(setting.batch_size)), setting.dtype)
+        self.scores = np.zeros((shape[0], context.factor_count), context.dtype)
 
     @property
     def parameters(self) -> Array:
@@ -136,17 +137,17 @@ class LazySgd(Method):
             name: part[None] for name, part in (parts | {"vectors": self.w.vectors[:, : self.weight_count]}).items()
         }
 
-    def restart(self, x: Array) -> None:
+    def restart(self, x: Array, step: int = 0, step_size: float = 0.0) -> None:
         self.w.take_v_for_weights()
         self._set(_V, x)
 
-    def begin_epoch(self, loss_gradient: Array | None) -> None:
-        self.restart(x := self.parameters[0])
-        if self.variance_reduced:
-            self._set(_SNAPSHOT, x)
-            self._set(_GRADIENT, np.asarray(loss_gradient))
+    def begin_epoch(self, anchor: Anchor | None) -> None:
+        self.restart(self.parameters[0])
+        if anchor:
+            self._set(_SNAPSHOT, anchor.point)
+            self._set(_GRADIENT, anchor.loss_gradient)
 
-    def advance(self, first_step: int, batches: Array, step_size: float, member: Member) -> None:
+    def advance(self, first_step: int, batches: Array, step_size: float, barrier: SpinBarrier) -> None:
         _steps(self.model, self.w, batches, step_size, self.scores)
 
     def _set(self, which: int, flat: Array) -> None:
@@ -154,7 +155,3 @@ class LazySgd(Method):
         weights[:] = flat[: weights.size].reshape(weights.shape)
         self.w.biases[which] = flat[weights.size :] if self.model.layer.biases_at else 0
         self.w.on_center[which] = weights @ self.rows.center if len(self.rows.center) else 0
-
-
-class LazySvrg(LazySgd):
-    variance_reduced, gradients_per_sample = Svrg.variance_reduced, Svrg.gradients_per_sample

@@ -1,17 +1,13 @@
-"""Batches as a pure function of (seed, worker, step), so that no generator state exists.
-
-Each worker has a SplitMix64 stream (Steele, Lea and Flood, 2014), which can be read at any position.
-"""
+"""Batches as a pure function of (seed, worker, step), so that no generator state exists."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._jit import hint, kernel
+from .._jit.splitmix import uniform_at
 from ..arrays import Array
-from ..compiled import hint, kernel
 from ..models.protocol import Model
-
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Sampler(NamedTuple):
@@ -27,24 +23,12 @@ class Sampler(NamedTuple):
         keys = np.random.SeedSequence(seed).generate_state(workers.stop, np.uint64)[workers]
         return cls(keys, shards[:, 0].copy(), shards[:, 1].copy(), batch_size)
 
-    def batches(self, steps: range, workers: range) -> Array:
-        """Row numbers, indexed by step, worker and place in the batch."""
+    def batches(self, steps: range, workers: range | None = None) -> Array:
+        """Row numbers, indexed by step, worker and place in the batch. By default, for all of this rank's workers."""
+        workers = workers or range(len(self.keys))
         batches, own = np.empty((len(steps), len(workers), self.batch_size), np.int64), slice(workers.start, None)
         _draw(self.keys[own], self.starts[own], self.stops[own], steps.start, batches)
         return batches
-
-
-def stream_key(seed: int, stream: int) -> np.uint64:
-    """For a use of the seed other than batches."""
-    return np.uint64(np.random.SeedSequence([seed, stream]).generate_state(1, np.uint64)[0])
-
-
-@kernel
-def uniform_at(key: np.uint64, position: int) -> float:
-    z = key + _GOLDEN * np.uint64(position + 1)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53)
 
 
 @kernel

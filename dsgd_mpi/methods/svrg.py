@@ -1,62 +1,32 @@
-"""Stochastic variance-reduced gradient: Algorithm 3 of Flynn et al. (2020).
+from dataclasses import dataclass
 
-    x <- x - eta (grad f(y, x) - grad f(y, snapshot) + grad f_T(snapshot))
-
-Each epoch takes its snapshot where the last one ended. The penalty's gradient at the snapshot
-cancels, so below f is the loss alone and the penalty counts once, at x.
-"""
-
-import numpy as np
-
-from ..arrays import Array, aligned_zeros, padded
-from ..compiled import kernel, specialised
-from ..models.penalties import Penalty, descend
-from ..models.protocol import Model
-from ..models.vectors import add_scaled
-from .protocol import Method, Setting
-from .sampling import prefetch_after
-from .team import Member
+from . import lazy
+from .adapt_combine import AdaptCombine
+from .stepper import MethodContext, Stepper
 
 
-@kernel
-def _steps(model: Model, penalty: Penalty, batches: Array, step_size: float, vectors: Array, factors: Array) -> None:
-    x, snapshot, full_gradient = vectors[0], vectors[1], vectors[2]
-    for t in range(len(batches)):
-        batch = batches[t, 0]
-        prefetch_after(model, batches, t, 0)
-        model.differentiate(x, batch, factors[0], False)
-        model.differentiate(snapshot, batch, factors[1], False)
-        descend(penalty, x, step_size)
-        add_scaled(full_gradient, -step_size, x)
-        model.accumulate(batch, factors[0], -step_size / len(batch), x)
-        model.accumulate(batch, factors[1], step_size / len(batch), x)
+@dataclass(frozen=True)
+class Svrg(AdaptCombine):
+    """Stochastic variance-reduced gradient, which converges at a constant step size.
 
+        x <- W (x - eta (grad f(batch, x) - grad f(batch, s) + grad f(all training rows, s)))
 
-class Svrg(Method):
-    algorithms = ("svrg",)
-    variance_reduced = True
-    gradients_per_sample = 2
+    The snapshot s is the workers' average at the last check.
 
-    def __init__(self, setting: Setting) -> None:
-        self.model, self.penalty = setting.model, setting.penalty
-        self.vectors = aligned_zeros((3, padded(setting.size, setting.dtype)), setting.dtype)
-        self.x, self.snapshot, self.full_gradient = self.vectors[:, : setting.size]
-        self.factors = aligned_zeros((2, self.model.factor_count(setting.batch_size)), setting.dtype)
+    Args:
+        momentum: The weight of heavy-ball momentum, such as 0.9.
 
-    @property
-    def parameters(self) -> Array:
-        return np.atleast_2d(self.x)
+    References:
+        With one worker, Algorithm 3 of Flynn et al., "Bounding the expected run-time of nonconvex optimization
+        with early stopping", 2020.
+    """
 
-    @property
-    def state(self) -> dict[str, Array]:
-        return {"x": self.x[None], "snapshot": self.snapshot[None], "full_gradient": self.full_gradient[None]}
+    is_anchored = True
 
-    def restart(self, x: Array) -> None:
-        self.x[:] = x
+    def tau(self, steps: int, checks: int) -> int:
+        return checks
 
-    def begin_epoch(self, loss_gradient: Array | None) -> None:
-        self.snapshot[:] = self.x
-        self.full_gradient[:] = loss_gradient
-
-    def advance(self, first_step: int, batches: Array, step_size: float, member: Member) -> None:
-        specialised(_steps, self.model)(self.model, self.penalty, batches, step_size, self.vectors, self.factors)
+    def stepper(self, context: MethodContext) -> Stepper:
+        if lazy.applies_to(context) and not (self.momentum or context.mixer.compress):
+            return lazy.LazyStepper(context, is_anchored=True)
+        return super().stepper(context)

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
+from .._jit import method
+from .._jit.vectors import add_scaled, fill
 from ..arrays import Array
-from ..compiled import method
 from .protocol import Model
-from .vectors import add_scaled, fill
 
 
 class Bounded(NamedTuple):

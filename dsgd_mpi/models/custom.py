@@ -1,15 +1,12 @@
 """A user's own model: an object with `initial`, `loss` and `gradient`. See docs/models.md."""
 
 import copy
-import importlib
 import inspect
-import runpy
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Self
 
@@ -17,6 +14,7 @@ import numpy as np
 
 from ..arrays import Array, Matrix, dense
 from ..errors import InputError
+from ..importing import import_object
 from .protocol import Model
 from .randomness import Seeded, seeded
 
@@ -29,7 +27,7 @@ def import_model(spec: Any, fresh: bool = False) -> Any:
 
     A `fresh` model is nobody else's. Every run copies a PyTorch module anyway.
     """
-    model = _named(spec) if isinstance(spec, str) else spec
+    model = import_object(spec, "model") if isinstance(spec, str) else spec
     if is_pytorch(model):
         if not find_spec("torch"):
             raise InputError("a function as the model must build a PyTorch module: pip install 'dsgd-mpi[torch]'")
@@ -59,27 +57,6 @@ def _copied(model: Any) -> Any:
         raise InputError(
             f"each run needs a model of its own, but {model!r} cannot be copied ({error}); give its class instead"
         ) from error
-
-
-def _named(spec: str) -> Any:
-    where, _, name = spec.rpartition(":")
-    names = _import(where)
-    if name not in names:
-        raise InputError(f"--model {spec}: {where} has nothing named {name!r}")
-    return names[name]
-
-
-def _import(where: str) -> dict[str, Any]:
-    is_file = where.endswith(".py")
-    if is_file and not Path(where).is_file():
-        raise InputError(f"--model: there is no file {where}")
-    # As under `python script.py`; an installed command does not have the current folder on its path.
-    if (folder := str(Path(where).resolve().parent if is_file else Path.cwd())) not in sys.path:
-        sys.path.append(folder)
-    try:
-        return runpy.run_path(where) if is_file else vars(importlib.import_module(where or "?"))
-    except ModuleNotFoundError as error:
-        raise InputError(f"--model: cannot import {where!r} from {folder}: {error}") from error
 
 
 def _takes_rng(function: Any) -> bool:

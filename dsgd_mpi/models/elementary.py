@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..compiled import fused, kernel, same_bits
+from .._jit import fused, kernel, same_bits
 
 _LN2, _LEAST = math.log(2), -700.0
 _E = tuple(1 / math.factorial(k) for k in range(13))

@@ -6,11 +6,11 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
+from .._jit import kernel, specialised
+from .._jit.vectors import fill
 from ..arrays import Array, aligned_zeros, even_blocks, padded
-from ..compiled import kernel, specialised
 from ..threads import ALONE, Threads
 from .protocol import STAGES, Model
-from .vectors import fill
 
 _LOOKAHEAD = 6
 _SECONDS_FOR_A_THREAD = 5e-4

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 import numba
 import numpy as np
 
+from .._jit import call, method
+from .._jit.vectors import add_scaled
 from ..arrays import Array, Matrix
-from ..compiled import call, method
 from .rows import Rows, gather, rows_of
-from .vectors import add_scaled
 
 
 class Jitted(NamedTuple):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from .._jit import method
 from ..arrays import Array
-from ..compiled import method
 from . import tiles
 from .rows import DenseRows, Rows
 

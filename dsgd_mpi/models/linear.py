@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from .._jit import method
 from ..arrays import Array
-from ..compiled import method
 from .layer import Layer
 from .losses import Loss
 from .rows import Targets

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
+from .._jit import method
+from .._jit.vectors import add_scaled, dot, fill
 from ..arrays import Array
-from ..compiled import method
 from .rows import Rows, Targets
-from .vectors import add_scaled, dot, fill
 
 
 class Location(NamedTuple):

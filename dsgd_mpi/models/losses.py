@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from .._jit import kernel, method
 from ..arrays import Array
-from ..compiled import kernel, method
 from .elementary import exp, log1p
 from .rows import Targets
 

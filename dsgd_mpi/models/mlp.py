@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
+from .._jit import kernel, method
+from .._jit.blas import multiply
+from .._jit.vectors import add_scaled, fill
 from ..arrays import Array
-from ..compiled import kernel, method
-from ..compiled.blas import multiply
 from . import tiles
 from .layer import Layer
 from .losses import Loss
 from .rows import Targets, gather
-from .vectors import add_scaled, fill
 
 _LEAST_FOR_BLAS = 64  # rows in a batch, and outputs of a layer
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._jit import kernel, method
 from ..arrays import Array
-from ..compiled import kernel, method
 
 
 class Ridge(NamedTuple):

@@ -39,7 +39,7 @@ class Torch:
         if not self.size:
             raise InputError("the module has no parameter to train")
         kinds = " ".join(type(layer).__name__ for layer in self.module.modules())
-        if options.algorithm == "svrg" and ("BatchNorm" in kinds or "Dropout" in kinds):
+        if str(options.algorithm).startswith("svrg") and ("BatchNorm" in kinds or "Dropout" in kinds):
             raise ImpossibleError("--algorithm svrg does not work with batch norm or dropout; use sgd")
         self.initial_buffers = state.buffers_of(self.module)
         self.buffers: Buffers = {}

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._jit import kernel, method, prefetch
+from .._jit.vectors import add_scaled, dot, fill
 from ..arrays import CACHE_LINE, Array, Matrix, is_sparse
-from ..compiled import kernel, method, prefetch
 from .protocol import STAGES
-from .vectors import add_scaled, dot, fill
 
 # Past this the processor's own prefetcher has recognised the row.
 _PREFETCHED_LINES = 32

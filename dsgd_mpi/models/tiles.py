@@ -4,9 +4,9 @@ BLAS first copies both matrices into a layout of its own. With few rows or outpu
 All matrices here are flat, with rows of `width` numbers. `picked` chooses rows of `a`; None takes the first `count`.
 """
 
+from .._jit import kernel
+from .._jit.vectors import add_scaled
 from ..arrays import Array
-from ..compiled import kernel
-from .vectors import add_scaled
 
 
 @kernel

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from .._jit import method
+from .._jit.vectors import dot
 from ..arrays import Array
-from ..compiled import method
 from .protocol import Model
-from .vectors import dot
 
 
 class Watched(NamedTuple):

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from .. import __version__
-from ..store.files import replacing, writing
+from ..runs.files import replacing, writing
 from .style import plain_ticks
 
 

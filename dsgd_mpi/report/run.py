@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, counted
-from ..store.folder import peek_at_checkpoint
-from ..topology import Topology, make_topology
+from ..runs.folder import peek_at_checkpoint
+from ..topology import ALL_REDUCE, Topology, make_topology
 from .graphs import draw
 from .page import Section, tables, write_page
 from .style import history_curves
@@ -30,7 +30,7 @@ def write_run_report(folder: Path, record: dict[str, Any], history: Array) -> Pa
         sections.append(
             Section("Consensus error", text, history_curves(history, "consensus error", "consensus_error"), "consensus")
         )
-        if record["options"]["algorithm"] != "allreduce" and (topology := _topology(folder, record)):
+        if record["topology"] != ALL_REDUCE and (topology := _topology(folder, record)):
             sections.append(Section("The graph", "Thicker edges carry more weight.", draw(topology), "graph"))
     lead = f"{record['stop_reason']} after {counted(record['steps'], 'step')}: {record['message']}."
     return write_page(folder, f"Run {folder.resolve().name}", lead, sections + tables(record))
@@ -38,10 +38,10 @@ def write_run_report(folder: Path, record: dict[str, Any], history: Array) -> Pa
 
 def _topology(folder: Path, record: dict[str, Any]) -> Topology | None:
     """From the checkpoint, or else built again if it still comes out the same."""
-    from ..training.checkpoint import CLASSES
+    from ..training.checkpoint import FORMAT
 
-    if checkpoint := peek_at_checkpoint(folder, CLASSES):
-        saved: Topology = checkpoint.recipe.saved_topology()
+    if checkpoint := peek_at_checkpoint(folder, FORMAT):
+        saved: Topology = checkpoint.spec.saved_topology()
         return saved
     options = {name: record["options"].get(name) for name in ("weights", "rho", "seed")}
     with suppress(InputError):

@@ -14,11 +14,12 @@ from ..data.load import Given
 from ..data.parts import file_of
 from ..data.text import read_utf8
 from ..errors import InputError, unknown
+from ..methods import Method
 from ..options import Options
 from .cost import Link
 
 _KEYS = ("data", "seeds", "title", "fixed", "vary", "cases", "cluster")
-_NAMING_FILES = ("validation", "topology", "init", "model")
+_NAMING_FILES = ("validation", "topology", "init", "model", "algorithm")
 _OF_ONE_RUN = ("ranks", "threads", "out", "quiet", "checkpoint_seconds", "stall_seconds")
 _MOST_RUNS = 1_000_000
 
@@ -101,9 +102,8 @@ class Grid:
     @property
     def files(self) -> set[str]:
         """Those that options name, apart from rows."""
-        names = (cell.options.get(key) for cell in self.cells for key in ("topology", "init", "model"))
-        paths = (name.rpartition(":")[0] if ".py:" in name else name for name in names if isinstance(name, str))
-        return set(filter(os.path.isfile, paths))
+        names = (cell.options.get(key) for cell in self.cells for key in _NAMING_FILES if key != "validation")
+        return set(filter(os.path.isfile, (_code_file(name) or name for name in names if isinstance(name, str))))
 
 
 def _table(table: Any, where: str) -> dict[str, Any]:
@@ -136,11 +136,19 @@ def _found(name: Any, folder: Path) -> Any:
     """A file beside the study comes before one in the working folder."""
     if not isinstance(name, str):
         return name
-    file = name.rpartition(":")[0] if ".py:" in name else file_of(0, name)
+    file = _code_file(name) or file_of(0, name)
     return str(folder / name) if "." in name and os.path.isfile(folder / file) else name  # noqa: PTH113 (Path's can raise)
 
 
+def _code_file(name: str) -> str | None:
+    return name[: name.index(".py:") + len(".py")] if ".py:" in name else None
+
+
 def _label(value: Any, number: int) -> Any:
+    if isinstance(value, Method) and "..." not in str(value):
+        return str(value) if value.builtin_name else f"<{value}>"
+    if isinstance(value, type):
+        return f"<{value.__name__}>"
     if isinstance(value, list | tuple) and all(isinstance(each, str | int | float) for each in value):
         return ",".join(map(str, value))
     value = os.fspath(value) if isinstance(value, os.PathLike) else value

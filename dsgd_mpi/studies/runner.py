@@ -1,27 +1,29 @@
 """One run of a study, by the same code as `train`, but with files, graphs and rows kept for the next."""
 
+import copy
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from ..comm.communicator import Communicator
 from ..data.layout import Known
 from ..data.load import Data, Given, load
 from ..data.read import Source, file_digest, is_name, read
 from ..errors import ImpossibleError
+from ..methods import Method
 from ..models.catalogue import Task, resolve
-from ..network.base import Network
 from ..options import Options
+from ..runs.life_cycle import Request
+from ..runs.progress import Progress
 from ..threads import one_thread
-from ..topology import Topology
+from ..topology import ALL_REDUCE, Topology
 from ..topology.families import FAMILIES
-from ..training.here import run_here
+from ..training.engine import Engine
 from ..training.problem import Problem, Supplier, set_up
-from ..training.progress import Progress
-from ..training.request import Request
 from ..training.result import Result
-from ..training.workers import Workers
+from ..training.run import run_training
 from .cost import Workload
 from .grid import Cell, Grid
 
@@ -44,7 +46,7 @@ class Runner(Supplier):
         """The run's line in the journal."""
         arguments = cell.options | {"seed": seed, "quiet": True, "threads": 1} | changes
         try:
-            result = run_here(Request(self.grid.given, arguments), Network(), self)
+            result = run_training(Request(self.grid.given, arguments), Communicator(), self)
         except ImpossibleError as error:
             return {"cell": cell.key, "seed": seed, "stop_reason": "impossible", "message": str(error)}
         options = Options.of(**arguments)
@@ -53,7 +55,7 @@ class Runner(Supplier):
             {"cell": cell.key, "seed": seed}
             | result.summary()
             | {
-                "mixing_steps": 1.0 if options.algorithm == "allreduce" else self.topology(options, 1).mixing_steps,
+                "mixing_steps": 1.0 if result.topology == ALL_REDUCE else self.topology(options, 1).mixing_steps,
                 "bound": self._bound(result, options),
                 "curve": {
                     name: result.history[name][rows].tolist()
@@ -65,12 +67,13 @@ class Runner(Supplier):
     def workload(self, cell: Cell, seed: int) -> Workload:
         problem = self._problem(Options.of(**cell.options, seed=seed))
         with one_thread(), np.errstate(all="ignore"):
-            workers = Workers(problem, Network(), Progress(False))
-            step_seconds, check_seconds = workers.pace()
+            engine = Engine(problem, Communicator(), Progress(False))
+            step_seconds, check_seconds = engine.pace()
         M, busiest = problem.topology.workers, problem.topology.degrees_by_round.max(axis=1)
-        share, is_global = 1 / (problem.options.local_steps or 1), problem.options.algorithm == "allreduce"
-        exchanges = share * (is_global or float(np.mean(busiest > 0)))
-        step_bytes = share * float(busiest.mean()) * workers.method.message_bytes
+        share, is_global = 1 / (problem.options.local_steps or 1), not problem.method.uses_graph
+        messages = engine.stepper.message_bytes
+        exchanges = share * len(messages) * (1.0 if is_global else float(np.mean(busiest > 0)))
+        step_bytes = share * float(busiest.mean()) * sum(messages)
         return Workload(M, step_seconds / M, check_seconds, problem.start.nbytes, exchanges, step_bytes, is_global)
 
     def digests(self) -> dict[str, str]:
@@ -79,11 +82,14 @@ class Runner(Supplier):
         files = {file_digest(Path(name)): name for name in self.grid.files}
         return {digest: Path(name).name for digest, name in (sources | files).items()}
 
+    def method(self, options: Options) -> Method:
+        return copy.deepcopy(super().method(options))
+
     def model(self, options: Options) -> Any:
         """No run may see what an earlier one in the same process did to a user's model."""
         return resolve(options, fresh=True)
 
-    def place_on_host(self, network: Network) -> int:
+    def place_on_host(self, comm: Communicator) -> int:
         """That of the study's rank, since each run is alone on its own network."""
         return self._place_on_host
 
@@ -98,11 +104,9 @@ class Runner(Supplier):
             lambda: Supplier.topology(self, options, ranks),
         )
 
-    def data(self, given: Given, options: Options, task: Task | None, workers: int, network: Network) -> Data:
+    def data(self, given: Given, options: Options, task: Task | None, workers: int, comm: Communicator) -> Data:
         key = tuple(_identity(value) for name, value in vars(options).items() if name not in _NOT_ABOUT_ROWS)
-        return self._once(
-            "data", (*key, task, workers), lambda: load(given, options, task, workers, network, self._read)
-        )
+        return self._once("data", (*key, task, workers), lambda: load(given, options, task, workers, comm, self._read))
 
     def _read(self, data: Any, y: Any, options: Options, role: str, known: Known | None) -> Source:
         key = _identity(data), id(y), options.header, options.decimal, role, known
@@ -116,7 +120,7 @@ class Runner(Supplier):
         return cast(T, kept[key])
 
     def _problem(self, options: Options) -> Problem:
-        return set_up(self.grid.given, options, Network(), self)
+        return set_up(self.grid.given, options, Communicator(), self)
 
     def _bound(self, result: Result, options: Options) -> float | None:
         """The proved bound on the mean tau for this run's split, if it is the paper's algorithm and has one."""

@@ -9,16 +9,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ..comm.communicator import Communicator
+from ..comm.connect import connect
 from ..errors import InputError, counted, duration
-from ..network.base import Network
-from ..network.connect import connect
 from ..options import Options
-from ..store.journal import Journal, encoding_version
+from ..runs.journal import Journal, encoding_version
+from ..runs.progress import Progress
 from ..training.problem import Supplier
-from ..training.progress import Progress
 from .grid import Cell, Grid
+from .process_pool import over_cores
 from .runner import Runner
-from .spreading import over_cores
 from .tables import Row, Study
 
 _TRIAL_SEEDS = 10
@@ -43,39 +43,39 @@ def study(
     >>> [(cell["topology"], cell["stopped"]) for cell in study(spec, quiet=True, jobs=1).summary]
     [('ring', 2), ('star', 2)]
     """
-    network = connect(comm)
-    with network.running(), ExitStack() as stack:
-        if jobs is not None and (not isinstance(jobs, int) or jobs < 1 or (jobs > 1 < network.size)):
-            network.refuse("--jobs must be a whole number from 1; under mpirun, each rank is one job")
-        progress = Progress(network.coordinates and not quiet)
+    comm = connect(comm)
+    with comm.running(), ExitStack() as stack:
+        if jobs is not None and (not isinstance(jobs, int) or jobs < 1 or (jobs > 1 < comm.size)):
+            comm.refuse("--jobs must be a whole number from 1; under mpirun, each rank is one job")
+        progress = Progress(comm.is_root and not quiet)
         stack.callback(progress.clear)
-        grid = network.on_each(lambda: Grid.read(spec))
-        began_under = network.on_coordinator(lambda: encoding_version(Path(out).expanduser()) if out else None)
+        grid = comm.on_each(lambda: Grid.read(spec))
+        began_under = comm.on_root(lambda: encoding_version(Path(out).expanduser()) if out else None)
         rules: dict[str, Any] = {"encoding_version": began_under or Options.encoding_version}
         grid = replace(grid, cells=[replace(cell, options=cell.options | rules) for cell in grid.cells])
-        runner = Runner(grid, Supplier().place_on_host(network))
+        runner = Runner(grid, Supplier().place_on_host(comm))
         progress.note(f"{counted(len(grid.cells), 'cell')}, {counted(len(grid.seeds), 'seed')}; checking each cell")
-        description = network.on_each(lambda: _checked(runner)) | rules
-        if any(digests.keys() != description["digests"].keys() for digests in network.exchange(description["digests"])):
-            network.refuse("the ranks see different files under this study's names")
-        journal = network.on_each(lambda: Journal(Path(out).expanduser()) if out and network.coordinates else None)
+        description = comm.on_each(lambda: _checked(runner)) | rules
+        if any(digests.keys() != description["digests"].keys() for digests in comm.allgather(description["digests"])):
+            comm.refuse("the ranks see different files under this study's names")
+        journal = comm.on_each(lambda: Journal(Path(out).expanduser()) if out and comm.is_root else None)
         if journal:
             stack.callback(journal.close)
-        records = network.on_coordinator(lambda: _continued(journal, description) if journal else [])
+        records = comm.on_root(lambda: _continued(journal, description) if journal else [])
 
         done = {(record["cell"], record["seed"]) for record in records}
         # Seed by seed, because the cells of one seed can share their rows.
         tasks = [(cell, seed) for seed in grid.seeds for cell in grid.cells if (cell.key, seed) not in done]
         began = time.monotonic()
-        for number, record in enumerate(stack.enter_context(closing(_run(runner, tasks, jobs, network))), start=1):
+        for number, record in enumerate(stack.enter_context(closing(_run(runner, tasks, jobs, comm))), start=1):
             records.append(record)
             if journal:
                 journal.append(record)
             left = (time.monotonic() - began) / number * (len(tasks) - number)
             progress.status(f"run {len(records):,} of {len(done) + len(tasks):,}, about {duration(left)} to go")
 
-        made = Study(*network.announce((description, records)))
-        network.on_each(lambda: _write(made, journal) if journal else None)
+        made = Study(*comm.bcast((description, records)))
+        comm.on_each(lambda: _write(made, journal) if journal else None)
         return made
 
 
@@ -129,15 +129,15 @@ def _continued(journal: Journal, description: dict[str, Any]) -> list[Row]:
 
 
 def _run(
-    runner: Runner, tasks: list[tuple[Cell, int]], jobs: int | None, network: Network
+    runner: Runner, tasks: list[tuple[Cell, int]], jobs: int | None, comm: Communicator
 ) -> Generator[Row, None, None]:
-    processes = 1 if network.size > 1 else jobs or len(os.sched_getaffinity(0))
-    size = max(1, min(len(runner.grid.cells), len(tasks) // (16 * processes * network.size)))
+    processes = 1 if comm.size > 1 else jobs or len(os.sched_getaffinity(0))
+    size = max(1, min(len(runner.grid.cells), len(tasks) // (16 * processes * comm.size)))
     groups = [tasks[start : start + size] for start in range(0, len(tasks), size)]
-    if network.size > 1:  # dealt out at random, so that no rank has all the slow cells
+    if comm.size > 1:  # dealt out at random, so that no rank has all the slow cells
         random.Random(0).shuffle(groups)
-    with closing(over_cores(lambda task: runner.run(*task), groups[network.rank :: network.size], processes)) as own:
-        yield from network.stream(own)
+    with closing(over_cores(lambda task: runner.run(*task), groups[comm.rank :: comm.size], processes)) as own:
+        yield from comm.stream(own)
 
 
 def _write(made: Study, journal: Journal) -> None:

@@ -1,5 +1,5 @@
 """Who talks to whom: a graph, its mixing matrix, and how fast that mixes."""
 
-from .topology import Topology, make_topology
+from .topology import ALL_REDUCE, Topology, make_topology
 
-__all__ = ["Topology", "make_topology"]
+__all__ = ["ALL_REDUCE", "Topology", "make_topology"]

@@ -29,6 +29,21 @@ def pushing(matrix: Any, name: str) -> Any:
     return sparse.csr_array(matrix / matrix.sum(axis=0)).sorted_indices()
 
 
+def balanced(matrix: Any, name: str) -> tuple[tuple[Any], float]:
+    """A doubly stochastic matrix on the same edges, as a topology's rounds, and its rho.
+
+    With W p = p, the flow W diag(p) into each worker equals the flow out of it. The diagonal takes the rest.
+    """
+    from scipy.sparse.linalg import spsolve
+
+    if abs(matrix.sum(axis=1) - 1).max() > TOLERANCE:
+        laplacian = sparse.csc_array(sparse.eye_array(matrix.shape[0]) - matrix)
+        p = np.append(1, spsolve(laplacian[1:, 1:], matrix[1:, [0]].toarray()))
+        p /= p.max()
+        matrix = sparse.csr_array(matrix * p + sparse.diags_array(1 - p)).sorted_indices()
+    return (matrix,), directed_rate(matrix, name)
+
+
 def directed_rate(matrix: Any, name: str) -> float:
     if name == "directed-ring":
         return math.cos(math.pi / matrix.shape[0]) ** 2

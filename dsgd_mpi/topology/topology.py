@@ -17,6 +17,9 @@ from .directed import directed_rate, pushing
 from .spectrum import mixing_rate, period_rate, require_connected
 from .weights import WEIGHTS, checked, is_symmetric, slowed, without_diagonal
 
+ALL_REDUCE = "all-reduce"
+"""The name of a topology without edges, for a method in which all workers average with each other."""
+
 
 @dataclass(frozen=True, eq=False)
 class Topology:
@@ -103,6 +106,12 @@ class Topology:
         if not self.is_two_way:
             return nx.from_scipy_sparse_array(without_diagonal(self.matrix).T, create_using=nx.DiGraph)
         return nx.from_scipy_sparse_array(self._pairs)
+
+    def is_like(self, other: "Topology") -> bool:
+        """Whether the matrices are the same, up to rounding, and are taken in the same order."""
+        if (self.workers, len(self.rounds), self.is_random) != (other.workers, len(other.rounds), other.is_random):
+            return False
+        return all(abs(own - theirs).max() < 1e-6 for own, theirs in zip(self.rounds, other.rounds, strict=True))
 
     @property
     def _pairs(self) -> Any:

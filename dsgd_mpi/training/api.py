@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from ..comm.connect import connect
 from ..data.load import Given
-from ..endings import raise_for
-from ..network.connect import connect
 from ..options import Options
-from .progress import Callback
-from .request import Request
+from ..runs.endings import raise_for
+from ..runs.life_cycle import Request
+from ..runs.progress import Callback
 from .result import Result
 
 if TYPE_CHECKING:
@@ -57,18 +57,18 @@ def plan(X: Any, y: Any = None, *, sample_weight: Any = None, comm: Any = None, 
     >>> plan("example:iris", check="training", quiet=True).bounds["certified"].status
     'proved'
     """
-    from .planning.plan import plan_here
+    from .planning.plan import make_plan
 
-    return plan_here(Given(X, y, sample_weight), options, connect(comm))
+    return make_plan(Given(X, y, sample_weight), options, connect(comm))
 
 
 def run(request: Request, comm: Any = None) -> Result:
     """Every ending is simply a result."""
-    network = connect(comm)
-    if network.size == 1 and ((options := Options.of(**request.arguments)).ranks or 1) > 1:
-        from .job import run_as_job
+    comm = connect(comm)
+    if comm.size == 1 and ((options := Options.of(**request.arguments)).ranks or 1) > 1:
+        from .spawn import spawn_training
 
-        return run_as_job(request, options)
-    from .here import run_here
+        return spawn_training(request, options)
+    from .run import run_training
 
-    return run_here(request, network)
+    return run_training(request, comm)

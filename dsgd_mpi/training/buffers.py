@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from ..arrays import Array
+from ..comm.communicator import Communicator
 from ..models.protocol import Buffers
-from ..network.base import Network
 from .problem import Problem
 
 if TYPE_CHECKING:
@@ -36,35 +36,35 @@ class WorkersBuffers:
 
 
 class ModulesBuffers(WorkersBuffers):
-    def __init__(self, problem: Problem, network: Network) -> None:
+    def __init__(self, problem: Problem, comm: Communicator) -> None:
         self._architecture = cast("Torch", problem.architecture)
         self._model = cast("TorchModel", problem.training_model)
-        self._network, self._workers = network, problem.topology.workers
-        self._initial = network.announce(self._architecture.initial_buffers)
+        self._comm, self._workers = comm, problem.topology.workers
+        self._initial = comm.bcast(self._architecture.initial_buffers)
 
     def restart(self, buffers: Buffers) -> None:
-        self._model.start_workers([self._initial | buffers] * len(self._network.share(self._workers)))
+        self._model.start_workers([self._initial | buffers] * len(self._comm.share(self._workers)))
 
     def evaluate_with(self, buffers: Buffers) -> None:
         self._architecture.buffers = self._initial | buffers
 
     def average(self) -> Buffers:
         everyones, average = self.collect(), {}
-        if self._network.coordinates:
+        if self._comm.is_root:
             average = {name: _average([own[name] for own in everyones if name in own]) for name in everyones[0]}
-        return self._network.announce(average)
+        return self._comm.bcast(average)
 
     def collect(self) -> list[Buffers]:
-        by_rank = self._network.collect(self._network.on_each(self._model.workers_buffers))
+        by_rank = self._comm.gather(self._comm.on_each(self._model.workers_buffers))
         return [own for ranks in by_rank for own in ranks]
 
     def deal(self, everyones: list[Buffers]) -> None:
-        shares = (everyones[start:stop] for start, stop in pairwise(self._network.blocks(self._workers)))
-        self._model.start_workers([self._initial | own for own in self._network.deal(shares)])
+        shares = (everyones[start:stop] for start, stop in pairwise(self._comm.blocks(self._workers)))
+        self._model.start_workers([self._initial | own for own in self._comm.scatter(shares)])
 
 
-def workers_buffers(problem: Problem, network: Network) -> WorkersBuffers:
-    return ModulesBuffers(problem, network) if problem.model_name == "torch" else WorkersBuffers()
+def workers_buffers(problem: Problem, comm: Communicator) -> WorkersBuffers:
+    return ModulesBuffers(problem, comm) if problem.model_name == "torch" else WorkersBuffers()
 
 
 def _average(values: list[Array]) -> Array:

@@ -1,30 +1,29 @@
-"""What a checkpoint holds, and when one is written.
-
-The fields of the classes in `CLASSES` are the stored format: a new one needs a default, and none may be renamed.
-"""
+"""What a checkpoint holds, and when one is written. A new field of a stored class needs a default."""
 
 import math
 import time
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..data.place import Place
-from ..methods import Method
+from ..comm.communicator import Communicator
+from ..data.location import Location
 from ..models.protocol import Buffers
-from ..network.base import Network
-from ..store import Recorder
-from .buffers import WorkersBuffers
-from .check import Check, Evaluation
+from ..runs import Recorder
+from ..runs.archive import Format
+from .engine import Engine
+from .evaluation import Check, Evaluation
 from .problem import Problem
-from .recipe import Recipe
 from .schedule import Schedule
-from .stopping import Memory
+from .spec import RunSpec
+from .stopping import StoppingState
 
 
 @dataclass
-class Position:
+class LoopState:
     """Where the loop stands: in an epoch, or at its end with the check still to come."""
 
     step_size: float
@@ -40,53 +39,68 @@ class Position:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    recipe: Recipe
-    position: Position
-    memory: Memory | None
+    spec: RunSpec = field(metadata={"stored_as": "recipe"})
+    loop: LoopState = field(metadata={"stored_as": "position"})
+    stopping: StoppingState | None = field(metadata={"stored_as": "memory"})
     """None before the first check."""
     state: dict[str, Array]
     """The method's, with a row for each worker."""
     buffers: list[Buffers] = field(default_factory=list)
     """Each worker's, if the model has any."""
 
+    def arguments(self, needs_data: bool, changes: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+        return self.spec.arguments(needs_data, changes)
 
-CLASSES = (Checkpoint, Recipe, Place, Position, Memory, Schedule, Check, Evaluation)
+
+FORMAT = Format(
+    "training",
+    {
+        "Checkpoint": Checkpoint,
+        "Recipe": RunSpec,
+        "Place": Location,
+        "Position": LoopState,
+        "Memory": StoppingState,
+        "Schedule": Schedule,
+        "Check": Check,
+        "Evaluation": Evaluation,
+    },
+)
 
 
-class Keeper:
+class Checkpointer:
     """Moves the workers' state to and from the coordinator, which alone has a folder and `resumed`."""
 
     def __init__(
-        self, problem: Problem, network: Network, recorder: Recorder, recipe: Recipe, resumed: Checkpoint | None
+        self, problem: Problem, comm: Communicator, recorder: Recorder, spec: RunSpec, resumed: Checkpoint | None
     ) -> None:
-        self._network, self._recorder, self._recipe, self._resumed = network, recorder, recipe, resumed
-        self._blocks = network.blocks(problem.topology.workers)
+        self._comm, self._recorder, self._spec, self._resumed = comm, recorder, spec, resumed
+        self._blocks = comm.blocks(problem.topology.workers)
         interval = problem.options.checkpoint_seconds
         self._interval = None if interval == "off" or not problem.options.out else interval
         self._saved_step, self._due = -1, math.inf
 
     @property
     def is_due(self) -> bool:
-        return self._network.coordinates and time.monotonic() >= self._due
+        return self._comm.is_root and time.monotonic() >= self._due
 
-    def save(self, position: Position, memory: Memory | None, method: Method, buffers: WorkersBuffers) -> None:
-        if self._interval is None or position.step == self._saved_step:
+    def save(self, engine: Engine, loop: LoopState, stopping: StoppingState | None) -> None:
+        if self._interval is None or loop.step == self._saved_step:
             return
-        network, counts = self._network, np.diff(self._blocks).tolist()
-        state = {name: network.gather(rows.reshape(len(rows), -1), counts) for name, rows in method.state.items()}
-        checkpoint = Checkpoint(self._recipe, position, memory, state, buffers.collect())
+        comm, counts = self._comm, np.diff(self._blocks).tolist()
+        state = {name: comm.gather_rows(rows, counts) for name, rows in sorted(engine.stepper.state.items())}
+        checkpoint = Checkpoint(self._spec, loop, stopping, state, engine.buffers.collect())
         # After a blow-up, the checkpoint that is there leads to the same bits and holds only numbers.
-        is_finite = all(np.isfinite(rows).all() for rows in state.values())
-        network.on_each(lambda: self._recorder.save_checkpoint(checkpoint) if is_finite else None)
-        self._saved_step, self._due = position.step, time.monotonic() + self._interval
+        if all(comm.allgather(np.isfinite(engine.stepper.parameters).all())):
+            comm.on_each(lambda: self._recorder.save_checkpoint(checkpoint))
+        self._saved_step, self._due = loop.step, time.monotonic() + self._interval
 
-    def restore(self, method: Method, buffers: WorkersBuffers) -> tuple[Position, Memory | None] | None:
+    def restore(self, engine: Engine) -> tuple[LoopState, StoppingState | None] | None:
         """None for a new run."""
-        resumed, network = self._resumed, self._network
-        if (position := network.announce(resumed.position if resumed else None)) is None:
+        resumed, comm = self._resumed, self._comm
+        if (loop := comm.bcast(resumed.loop if resumed else None)) is None:
             return None
-        for name, rows in method.state.items():
-            own = network.deal(np.split(resumed.state[name], self._blocks[1:-1]) if resumed else [])
-            rows[:] = own.reshape(rows.shape)
-        buffers.deal(resumed.buffers if resumed else [])
-        return position, resumed.memory if resumed else None
+        state = resumed.state if resumed else {}
+        shares = ({name: rows[start:stop] for name, rows in state.items()} for start, stop in pairwise(self._blocks))
+        engine.stepper.load(comm.scatter(shares))
+        engine.buffers.deal(resumed.buffers if resumed else [])
+        return loop, resumed.stopping if resumed else None

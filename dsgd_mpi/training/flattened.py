@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from .check import Check
 from .checkpoint import Checkpoint
+from .evaluation import Check
 from .problem import Problem
 
 if TYPE_CHECKING:
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def with_buffers_apart(checkpoint: Checkpoint, problem: Problem) -> Checkpoint:
-    """One that does not suit the module keeps the size or the digest for which its recipe will be refused."""
+    """One that does not suit the module keeps the size or the digest for which its spec will be refused."""
     if problem.model_name != "torch" or checkpoint.buffers:
         return checkpoint
     from ..models.pytorch_flattened import frozen_with_buffers, split_parameters
 
-    architecture, recipe = cast("Torch", problem.architecture), checkpoint.recipe
+    architecture, spec = cast("Torch", problem.architecture), checkpoint.spec
     vectors, statistics = zip(*(split_parameters(architecture.module, x) for x in checkpoint.state["x"]), strict=True)
     size = len(vectors[0])
 
@@ -33,8 +33,8 @@ def with_buffers_apart(checkpoint: Checkpoint, problem: Problem) -> Checkpoint:
             return replace(cast(Any, value), **{name: shortened(part) for name, part in vars(value).items()})
         return value
 
-    if recipe.frozen_digest == sha256(frozen_with_buffers(architecture.module).data).hexdigest():
-        recipe = replace(recipe, frozen_digest=sha256(architecture.frozen.data).hexdigest())
+    if spec.frozen_digest == sha256(frozen_with_buffers(architecture.module).data).hexdigest():
+        spec = replace(spec, frozen_digest=sha256(architecture.frozen.data).hexdigest())
     state = {name: shortened(rows) for name, rows in checkpoint.state.items()}
-    memory = shortened(checkpoint.memory)
-    return Checkpoint(replace(recipe, parameters=size), checkpoint.position, memory, state, list(statistics))
+    stopping = shortened(checkpoint.stopping)
+    return Checkpoint(replace(spec, parameters=size), checkpoint.loop, stopping, state, list(statistics))

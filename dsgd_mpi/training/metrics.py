@@ -5,22 +5,22 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..data.placement import Rows
+from ..comm.communicator import Communicator
+from ..data.sharding import Rows
 from ..errors import InputError
 from ..models.custom import Custom
-from ..network.base import Network
 from .predictor import Predictor, class_numbers
 
 _CHUNK = 4096
 
 
-def on_rows(predictor: Predictor, rows: Rows, network: Network) -> dict[str, float]:
+def on_rows(predictor: Predictor, rows: Rows, comm: Communicator) -> dict[str, float]:
     """Accuracy or R2 on rows that are spread over the ranks. Every row counts the same."""
     if not _has_quality(predictor):
         return {}
     chunks = [slice(row, min(row + _CHUNK, stop)) for start, stop in rows.blocks for row in range(start, stop, _CHUNK)]
     own = [_tally(predictor, rows.held.features[chunk], rows.held.targets[chunk]) for chunk in chunks]
-    return _quality(predictor, [tally for tallies in network.exchange(own) for tally in tallies])
+    return _quality(predictor, [tally for tallies in comm.allgather(own) for tally in tallies])
 
 
 def evaluate(predictor: Predictor, data: Any, y: Any, **reading: Any) -> dict[str, float]:

@@ -10,21 +10,22 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, dense
+from ..comm.communicator import Communicator
 from ..data.load import Data, Given, load
 from ..data.partition import parse_partition
-from ..data.placement import Rows
+from ..data.sharding import Rows
 from ..data.text import reading
-from ..errors import InputError, counted
+from ..errors import InputError, counted, listing
+from ..gossip.mixer import Mixer
 from ..memory import require_memory
-from ..methods import method_for
+from ..methods import Method, registry
 from ..models import catalogue
 from ..models.architectures import Architecture
 from ..models.custom import Custom
 from ..models.penalties import Penalty, make_penalty
 from ..models.protocol import Model, buffers_among
-from ..network.base import Network
 from ..options import Options
-from ..topology import Topology, make_topology
+from ..topology import ALL_REDUCE, Topology, make_topology
 
 if TYPE_CHECKING:
     from ..models.pytorch import Torch
@@ -37,6 +38,7 @@ class Problem:
     options: Options
     data: Data
     topology: Topology
+    method: Method
     model_name: str
     architecture: Architecture
     training_model: Model
@@ -66,7 +68,7 @@ class Problem:
         return self.check == "training" or self.data.validation is self.data.training
 
     def changed(self, data: Data | None = None, **options: Any) -> "Problem":
-        settled = self.topology, self.model_name, self.architecture, self.start
+        settled = self.topology, self.method, self.model_name, self.architecture, self.start
         return _problem(replace(self.options, **options), data or self.data, *settled)
 
 
@@ -83,42 +85,51 @@ class Supplier:
             default=ranks,
         )
 
+    def method(self, options: Options) -> Method:
+        return registry.resolve(options)
+
     def model(self, options: Options) -> Any:
         return catalogue.resolve(options)
 
-    def place_on_host(self, network: Network) -> int:
+    def place_on_host(self, comm: Communicator) -> int:
         """How many of the ranks before this one share its host."""
-        hosts = network.exchange(socket.gethostname())
-        return hosts[: network.rank].count(hosts[network.rank])
+        hosts = comm.allgather(socket.gethostname())
+        return hosts[: comm.rank].count(hosts[comm.rank])
 
-    def data(self, given: Given, options: Options, task: catalogue.Task | None, workers: int, network: Network) -> Data:
-        return load(given, options, task, workers, network)
+    def data(
+        self, given: Given, options: Options, task: catalogue.Task | None, workers: int, comm: Communicator
+    ) -> Data:
+        return load(given, options, task, workers, comm)
 
 
-def set_up(given: Given, options: Options, network: Network, supplier: Supplier | None = None) -> Problem:
+def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplier | None = None) -> Problem:
     supplier = supplier or Supplier()
     # First what is quick to refuse, so that nobody waits for a large file to learn of a typing error.
     if options.epsilon == 0 and options.max_steps is None and options.max_seconds is None:
-        network.refuse("--epsilon 0 turns every stop rule off, so it needs --max-steps or --max-seconds")
-    topology = network.on_coordinator(lambda: _topology(options, network.size, supplier))
-    model = network.on_each(lambda: supplier.model(options))
+        comm.refuse("--epsilon 0 turns every stop rule off, so it needs --max-steps or --max-seconds")
+    method = comm.on_each(lambda: supplier.method(options))
+    if len(methods := set(comm.allgather(str(method)))) > 1:
+        comm.refuse(f"the ranks have unlike methods: {listing(sorted(methods))}")
+    topology = comm.on_root(lambda: _topology(options, method, comm, supplier))
+    model = comm.on_each(lambda: supplier.model(options))
     options = catalogue.with_defaults(model, options)
-    task = network.on_each(lambda: catalogue.task_of(model, options))
-    data = supplier.data(given, options, task, topology.workers, network)
+    task = comm.on_each(lambda: catalogue.task_of(model, options))
+    data = supplier.data(given, options, task, topology.workers, comm)
     width = data.encoding.columns.width
-    if not data.encoding.classes and network.on_each(lambda: catalogue.needs_classes(model, options, width)):
-        data = supplier.data(given, options, "classes", topology.workers, network)
+    if not data.encoding.classes and comm.on_each(lambda: catalogue.needs_classes(model, options, width)):
+        data = supplier.data(given, options, "classes", topology.workers, comm)
     width, classes = data.encoding.columns.width, len(data.encoding.classes or ())
-    place = supplier.place_on_host(network)
-    name, architecture = network.on_each(lambda: catalogue.build(model, options, width, classes, place))
+    place = supplier.place_on_host(comm)
+    name, architecture = comm.on_each(lambda: catalogue.build(model, options, width, classes, place))
     if name == "torch":
-        cast("Torch", architecture).adopt(network.announce(cast("Torch", architecture).frozen))
-    network.on_each(lambda: _require_room(architecture.size, data, topology.workers, network))
-    start = network.on_coordinator(lambda: _start(architecture, data, options))
-    return network.on_each(lambda: _problem(options, data, topology, name, architecture, start))
+        cast("Torch", architecture).adopt(comm.bcast(cast("Torch", architecture).frozen))
+    comm.on_each(lambda: _require_room(architecture.size, data, topology.workers, comm))
+    start = comm.on_root(lambda: _start(architecture, data, options))
+    return comm.on_each(lambda: _problem(options, data, topology, method, name, architecture, start))
 
 
-def _topology(options: Options, ranks: int, supplier: Supplier) -> Topology:
+def _topology(options: Options, method: Method, comm: Communicator, supplier: Supplier) -> Topology:
+    ranks = comm.size
     parse_partition(options.partition)
     if options.ranks not in (None, ranks):
         raise InputError(f"--ranks {options.ranks} starts a job itself, but a launcher started {ranks}; use only one")
@@ -128,21 +139,28 @@ def _topology(options: Options, ranks: int, supplier: Supplier) -> Topology:
         raise InputError(
             f"{counted(workers, 'worker')} cannot fill {ranks} ranks; use fewer ranks, or in a new run more workers"
         )
-    if options.algorithm == "allreduce":  # the graph only says how many workers there are
-        topology = Topology("all-reduce", (sparse.eye_array(workers, format="csr"),), 0.0)
-    method_for(options, topology)
+    if not method.uses_graph:  # which then only says how many workers there are
+        topology = Topology(ALL_REDUCE, (sparse.eye_array(workers, format="csr"),), 0.0)
+    registry.require_support(method, options, topology)
+    Mixer.of(options, topology, comm)  # which refuses what does not go together
     return topology
 
 
-def _require_room(parameters: int, data: Data, workers: int, network: Network) -> None:
+def _require_room(parameters: int, data: Data, workers: int, comm: Communicator) -> None:
     # Four for each of this rank's workers; on the coordinator also everyone's parameters, gradients and checks.
-    vectors = 4 * len(data.shards) + (3 * workers + 20) * network.coordinates + 4
+    vectors = 4 * len(data.shards) + (3 * workers + 20) * comm.is_root + 4
     size = vectors * parameters * data.training.held.features.dtype.itemsize
     require_memory(size, f"{counted(workers, 'worker')} of {parameters:,} parameters", "fewer of either")
 
 
 def _problem(
-    options: Options, data: Data, topology: Topology, name: str, architecture: Architecture, start: Array
+    options: Options,
+    data: Data,
+    topology: Topology,
+    method: Method,
+    name: str,
+    architecture: Architecture,
+    start: Array,
 ) -> Problem:
     encoding, rows, workers = data.encoding, data.training.total, topology.workers
 
@@ -158,6 +176,7 @@ def _problem(
         options,
         data,
         topology,
+        method,
         name,
         architecture,
         bind(data.training),
@@ -170,7 +189,7 @@ def _problem(
         pass_length=pass_length,
         # Mixing leaves the penalty less room. A network of unknown make says nothing about its steps.
         safe_step_size=0.02 if name == "torch" else 1 / (1 + data.mean_squared_length + 2 * l2),
-        check=options.check or ("training" if method_for(options, topology).variance_reduced else "validation"),
+        check=options.check or ("training" if method.is_anchored else "validation"),
         max_steps=options.max_steps if has_budget else max(1_000_000, 1000 * max(epoch_length, pass_length)),
     )
 

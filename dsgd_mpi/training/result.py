@@ -6,15 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from .. import store
+from .. import runs
 from ..arrays import Array
 from ..data.encoding import Encoding
-from ..endings import EXIT_CODES
 from ..errors import InputError
 from ..models import catalogue
 from ..models.custom import import_model
 from ..models.protocol import SAVED_BUFFER, Buffers, buffers_among
 from ..options import Options
+from ..runs.endings import EXIT_CODES
 from .metrics import evaluate
 from .predictor import Predictor
 
@@ -58,6 +58,8 @@ class Result:
     bound: dict[str, Any] | None = None
     training_gradient_sq_bound: float | None = None
     largest_norm: float | None = None
+    algorithm: str | None = None
+    rounds: int | None = None
 
     parameters: Array = field(repr=False)
     history: Array = field(repr=False)
@@ -152,8 +154,8 @@ class Result:
 
 def load(folder: str | os.PathLike[str], model: Any = None) -> Result:
     """The result that a run saved. If it used a model of your own, pass that as `model` in order to predict."""
-    record, arrays, history = store.read_run(Path(folder).expanduser())
-    if "kl" in record:
+    record, arrays, history = runs.read_run(Path(folder).expanduser())
+    if record["kind"] == "embedding":
         raise InputError(f"{folder} holds an embedding, which has no model; its points are in embedding.csv")
     if arrays is None:
         raise InputError(f"the run in {folder} diverged, and so has no model: {record['message']}")

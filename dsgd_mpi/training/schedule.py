@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from .check import Check
+from .evaluation import Check
 from .problem import Problem
 
 _STRIKES = 6
@@ -48,8 +48,9 @@ class Schedule:
     patience: float = 2.0
 
     @classmethod
-    def starting(cls, problem: Problem, first: Check, is_noisy: bool) -> Self:
+    def starting(cls, problem: Problem, first: Check) -> Self:
         step_size, adapts = problem.first_step_size, problem.options.step_size is None
+        is_noisy = not problem.method.is_anchored
         # A network always has another valley: following them took ten times as long for 5% less loss.
         follows_valleys = problem.model_name not in ("mlp", "torch")
         return cls(step_size, step_size, problem.pass_length, first, first, first, adapts, is_noisy, follows_valleys)

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from ..endings import meets_epsilon, out_of
 from ..errors import InputError
-from .check import Check
+from ..runs.endings import meets_epsilon, out_of
+from .evaluation import Check
 from .problem import Problem
 from .schedule import Schedule
 
@@ -31,7 +31,7 @@ def judges_training(problem: Problem) -> bool:
 
 
 @dataclass
-class Memory:
+class StoppingState:
     """What the rules have learned from the checks so far."""
 
     schedule: Schedule
@@ -42,13 +42,13 @@ class Memory:
     overfit_checks: int = 0
 
     @classmethod
-    def starting(cls, problem: Problem, first: Check, is_noisy: bool) -> Self:
+    def starting(cls, problem: Problem, first: Check) -> Self:
         start = first.on(problem.check)
         if not math.isfinite(start.gradient_sq + start.loss + first.validation.loss):
             raise InputError(
                 "the loss or its gradient is not finite at the start; check --init, the model and the data"
             )
-        return cls(Schedule.starting(problem, first, is_noisy), first, start.gradient_sq, start.gradient_sq)
+        return cls(Schedule.starting(problem, first), first, start.gradient_sq, start.gradient_sq)
 
     def copy(self) -> Self:
         twin = type(self)(**vars(self))
@@ -56,12 +56,12 @@ class Memory:
         return twin
 
 
-class Rules:
+class StopRules:
     """The coordinator's decisions."""
 
-    def __init__(self, problem: Problem, memory: Memory) -> None:
-        self.problem, self.memory = problem, memory
-        self.schedule, self.first = memory.schedule, memory.schedule.first
+    def __init__(self, problem: Problem, state: StoppingState) -> None:
+        self.problem, self.state = problem, state
+        self.schedule, self.first = state.schedule, state.schedule.first
         # A huge first gradient, as from an unscaled target, says nothing about how small a good one is.
         automatic = _AUTOMATIC_SHARE * min(1.0, self.first.on(problem.check).gradient_sq)
         self.epsilon = automatic if problem.options.epsilon is None else problem.options.epsilon
@@ -75,7 +75,7 @@ class Rules:
     def decide(self, check: Check, is_judged: bool, spent: str | None) -> Ending | None:
         """`spent` names the budget, if it has run out. Afterwards `goes_back` and `schedule` say how to go on."""
         options, checked = self.problem.options, check.on(self.problem.check).gradient_sq
-        self.memory.lowest = min(self.memory.lowest, checked)
+        self.state.lowest = min(self.state.lowest, checked)
         # A start with no gradient at all makes the automatic epsilon 0, and meets it.
         least = options.epsilon if options.epsilon is not None else self.epsilon or math.ulp(0)
         if message := meets_epsilon(f"{self.problem.check} gradient", checked, least):
@@ -105,18 +105,18 @@ class Rules:
         return Ending("diverged", symptom + remedy, check)
 
     def _plateau(self, check: Check) -> Ending | None:
-        memory = self.memory
-        lowest = memory.least_overfit.validation.loss
+        state = self.state
+        lowest = state.least_overfit.validation.loss
         if check.validation.loss < lowest:
-            memory.least_overfit, memory.overfit_checks = check, 0
+            state.least_overfit, state.overfit_checks = check, 0
         elif check is self.schedule.best:  # otherwise a rise is the step's noise, not overfitting
             has_risen = check.validation.loss > lowest + _OVERFIT_RISE * abs(lowest)
-            memory.overfit_checks = memory.overfit_checks + 1 if has_risen else 0
-        if memory.overfit_checks < _OVERFIT_CHECKS:
+            state.overfit_checks = state.overfit_checks + 1 if has_risen else 0
+        if state.overfit_checks < _OVERFIT_CHECKS:
             return None
-        step = memory.least_overfit.step
+        step = state.least_overfit.step
         since = f"step {step:,}" if step else "the start, so nothing that was learned carries over to new rows"
-        return Ending("plateau", f"the validation loss has been rising since {since}", memory.least_overfit)
+        return Ending("plateau", f"the validation loss has been rising since {since}", state.least_overfit)
 
     def _convergence(self, check: Check) -> Ending | None:
         if not self.schedule.is_settled:
@@ -132,20 +132,20 @@ class Rules:
 
     def _floor(self, check: Check) -> Ending | None:
         """Levelled off: no real fall in the later half of the run, and training has little left to change."""
-        memory = self.memory
-        if memory.lowest < (1 - _FLOOR_FALL) * memory.lowest_at_fall:
-            memory.lowest_at_fall, memory.last_fall = memory.lowest, check.step
+        state = self.state
+        if state.lowest < (1 - _FLOOR_FALL) * state.lowest_at_fall:
+            state.lowest_at_fall, state.last_fall = state.lowest, check.step
         level = check.on(self.problem.check).gradient_sq
         is_fitted = self.schedule.is_settled and check.on("training").gradient_sq <= _FLOOR_SHARE * level
-        if not is_fitted or check.step < 2 * memory.last_fall:
+        if not is_fitted or check.step < 2 * state.last_fall:
             return None
         message = (
-            f"the squared validation gradient levelled off at {level:.3g} and was never below {memory.lowest:.3g}, so "
+            f"the squared validation gradient levelled off at {level:.3g} and was never below {state.lowest:.3g}, so "
             f"this validation set does not allow epsilon = {self.epsilon:.3g}. Leave epsilon out for the best fit, "
-            f"or stop sooner with --epsilon {1.25 * memory.lowest:.2g}"
+            f"or stop sooner with --epsilon {1.25 * state.lowest:.2g}"
         )
         return Ending("floor", message, self.schedule.best)
 
     def _budget(self, check: Check, spent: str) -> Ending:
-        message = out_of(spent, f"{self.problem.check} gradient", self.memory.lowest, self.problem.options.epsilon)
+        message = out_of(spent, f"{self.problem.check} gradient", self.state.lowest, self.problem.options.epsilon)
         return Ending("budget", message, check, self.fallback)

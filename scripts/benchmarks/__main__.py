@@ -10,7 +10,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
 import one_process
 import studies
 
-from dsgd_mpi.network.launch import launch
+from dsgd_mpi.comm.launch import launch
 
 
 def on_two_ranks(*workload, script="two_ranks.py"):
@@ -52,6 +52,7 @@ MODULES = (
 BENCHMARKS = TIMED | {name.replace("_", "-"): lambda name=name: import_module(name).main() for name in MODULES}
 BENCHMARKS |= {"ready-studies": studies.ready, "study": studies.overhead, "workers": studies.many_workers}
 BENCHMARKS |= {"neighbours": neighbours}
+BENCHMARKS |= {"gossip": lambda: on_two_ranks(script="gossip.py")}
 BENCHMARKS |= {"torch": lambda: on_two_ranks(script="pytorch.py")}
 BENCHMARKS |= {"embedding-sizes": lambda: import_module("embedding").sizes()}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import dsgd_mpi
-from dsgd_mpi.training.checkpoint import Keeper
+from dsgd_mpi.training.checkpoint import Checkpointer
 
 RANDOM = np.random.default_rng(0)
 X, y = RANDOM.standard_normal((5000, 784)), RANDOM.integers(10, size=5000)
@@ -27,16 +27,16 @@ def train(*rows, **options):
 
 
 def cost(options):
-    seconds, save = [], Keeper.save
+    seconds, save = [], Checkpointer.save
 
     def timed(*arguments):
         began = time.perf_counter()
         save(*arguments)
         seconds.append(time.perf_counter() - began)
 
-    Keeper.save = timed
+    Checkpointer.save = timed
     size = train(X, y, **options, max_seconds=6, checkpoint_seconds=0.5)
-    Keeper.save = save
+    Checkpointer.save = save
     return size, statistics.median(seconds[1:-1])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import dsgd_mpi
-from dsgd_mpi.network.launch import launch
+from dsgd_mpi.comm.launch import launch
 
 PERPLEXITY, THREADS = 40, 2
 

@@ -37,7 +37,7 @@ def measure(path):
 
 def main():
     import dsgd_mpi
-    from dsgd_mpi.network.launch import launch
+    from dsgd_mpi.comm.launch import launch
 
     dsgd_mpi.train("example:breast-cancer", workers=RANKS, quiet=True)  # compile
     print(f"\nMemory; {RANKS} ranks, {COLUMNS} columns")

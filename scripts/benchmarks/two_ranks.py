@@ -9,9 +9,9 @@ from harness import Contender, race
 from mpi4py import MPI
 from problems import L2, Logistic, Network
 
-from dsgd_mpi.compiled import kernel
-from dsgd_mpi.network.base import Route
-from dsgd_mpi.network.connect import connect
+from dsgd_mpi._jit import kernel
+from dsgd_mpi.comm.communicator import Route
+from dsgd_mpi.comm.connect import connect
 
 comm = MPI.COMM_WORLD
 

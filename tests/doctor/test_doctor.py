@@ -12,7 +12,7 @@ def first(*code):
     """Variables under which rank r of the trial job runs `code[r]` first."""
     Path("sitecustomize.py").write_text(f"""
 import os, platform, sys, time
-from dsgd_mpi.network.launcher import launched_as
+from dsgd_mpi.comm.launcher import launched_as
 if "dsgd_mpi.doctor.survey" in sys.orig_argv and launched_as()[1] > 1:
     exec({code!r}[launched_as()[0]])
 """)
@@ -65,5 +65,5 @@ def test_a_rank_that_never_joins():
 
 def test_a_rank_that_falls_silent_is_named():
     hurry = "import signal; sys.argv[1], signal.alarm = '0.2', int"  # but not to start: the machine may be busy
-    freeze = "from dsgd_mpi.network import probe; probe.measure_links = lambda *_: time.sleep(100)"
+    freeze = "from dsgd_mpi.comm import probe; probe.measure_links = lambda *_: time.sleep(100)"
     assert "seconds for rank 1 on" in error_of(run(DSGD, "doctor", "--json", **first(hurry, freeze)))

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from dsgd_mpi.comm.probe import measure_links, pairs_to_measure
 from dsgd_mpi.doctor import findings
 from dsgd_mpi.doctor.installation import find_launchers, find_library
-from dsgd_mpi.network.probe import measure_links, pairs_to_measure
 
 
 def host(cores, *allowed):
@@ -57,8 +57,8 @@ def test_a_simulated_link_is_measured_rightly_and_briefly(latency, bandwidth, mo
     clock = []
     monkeypatch.setattr(time, "perf_counter", lambda: sum(clock))
     comm = SimpleNamespace(Isend=lambda sent, *_: latency + len(sent) / bandwidth, Irecv=lambda *_: latency)
-    network = SimpleNamespace(rank=0, comm=comm, wait=clock.extend, exchange=lambda own: [own, None])
-    (link,) = measure_links(network, ["a", "a"])
+    comm = SimpleNamespace(rank=0, mpi=comm, wait=clock.extend, allgather=lambda own: [own, None])
+    (link,) = measure_links(comm, ["a", "a"])
     assert link["latency_seconds"] == pytest.approx(latency + 4 / bandwidth)
     assert link["bytes_per_second"] == pytest.approx(bandwidth, rel=0.01)
     assert sum(clock) < 2

@@ -101,7 +101,6 @@ def test_slicing_an_epoch_never_changes_the_bits(options, monkeypatch):
     assert_array_equal(train(X, y, **options).parameters, whole.parameters)
 
 
-@pytest.mark.parametrize("algorithm", ["sgd", "svrg"])
-def test_single_worker_algorithms_refuse_more_and_name_the_alternative(algorithm):
+def test_sgd_refuses_more_workers_and_names_the_alternative():
     with pytest.raises(ValueError, match=r"2 workers; use --algorithm dsgd"):
-        train("example:iris", algorithm=algorithm, workers=2)
+        train("example:iris", algorithm="sgd", workers=2)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import networkx as nx
 import numpy as np
 import plain
@@ -8,17 +10,23 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import dsgd_mpi
-from dsgd_mpi.methods.codecs import make_codec
+from dsgd_mpi.gossip.compression import make_compressor
 
 X, y, _ = plain.rows_for("logistic", rows=200)
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "is_exact"), [("dsgd", False), ("gradient-tracking", True), ("exact-diffusion", True)]
+    ("algorithm", "is_exact", "extra"),
+    [
+        *product(["dsgd"], [False], [{}, {"momentum": 0.5}]),
+        *product(["gradient-tracking"], [True], [{}, {"momentum": 0.5}, {"momentum": 0.9, "compress": "quantize:1"}]),
+        *product(["exact-diffusion"], [True], [{}, {"momentum": 0.5}]),
+    ],
+    ids=str,
 )
-def test_with_one_row_a_worker_only_dsgd_keeps_a_bias(algorithm, is_exact):
+def test_with_one_row_a_worker_only_dsgd_keeps_a_bias(algorithm, is_exact, extra):
     options = {"workers": 8, "partition": "contiguous", "batch_size": 1, "l2": 0.1, "epoch_length": 5000}
-    result, _ = steps(X[:8], y[:8], 5000, algorithm=algorithm, **options)
+    result, _ = steps(X[:8], y[:8], 5000, algorithm=algorithm, **options, **extra)
     assert result.training_gradient_sq < 1e-16 if is_exact else result.training_gradient_sq > 1e-6
 
 
@@ -34,6 +42,8 @@ def test_with_one_row_a_worker_only_dsgd_keeps_a_bias(algorithm, is_exact):
         {"compress": "top-k:0.2"},
         {"compress": "quantize:1"},
         {"link_failure": 0.5},
+        {"algorithm": "svrg"},
+        {"momentum": 0.9, "local_steps": 2, "compress": "quantize:4"},
     ],
     ids=str,
 )
@@ -53,14 +63,13 @@ def test_each_fits_under_the_default_rules_and_has_no_bound(options):
             "dsgd does not work with the directed graph directed-ring; use --algorithm push-sum",
         ),
         ({"algorithm": "exact-diffusion", "topology": "base:1"}, "exact-diffusion .* time-varying graph base:1"),
-        (
-            {"algorithm": "gradient-tracking", "compress": "quantize:8"},
-            "gradient-tracking .* --compress; use --algorithm dsgd",
-        ),
-        ({"momentum": 0.9, "compress": "quantize:8"}, "--momentum does not work with --compress"),
+        ({"algorithm": "push-sum", "compress": "quantize:8"}, "push-sum .* --compress; use --algorithm dsgd"),
+        ({"algorithm": "exact-diffusion", "compress": "top-k:0.5"}, "exact-diffusion does not work with --compress"),
+        ({"link_failure": 0.1, "compress": "quantize:8"}, "--compress does not work with --link-failure"),
+        ({"topology": "base:1", "compress": "quantize:8"}, "--compress needs a fixed graph"),
         ({"algorithm": "allreduce", "link_failure": 0.1}, "allreduce does not work with --link-failure"),
         ({"topology": "one-peer-exponential", "link_failure": 0.1}, "--link-failure .* one-peer-exponential"),
-        ({"algorithm": "svrg"}, "svrg does not work with 4 workers"),
+        ({"algorithm": "sgd"}, "sgd does not work with 4 workers"),
         ({"algorithm": "push-sum", "topology": nx.path_graph(4, nx.DiGraph)}, "no path leads both"),
         ({"compress": "top-k:10"}, "a share F"),
         ({"consensus_step": 0.5}, "needs --compress"),
@@ -85,8 +94,8 @@ def test_an_edge_list_can_have_arrows(tmp_path):
     st.sampled_from(["top-k:0.01", "top-k:0.3", "top-k:1", *(f"quantize:{bits}" for bits in (1, 2, 5, 8, 16))]),
 )
 def test_a_codec_never_does_worse_than_sending_nothing(v, spec):
-    codec, count = make_codec(spec, len(v))
-    words, decoded = np.full(count + 1, -7, np.int32), np.zeros(len(v))
+    codec = make_compressor(spec, len(v))
+    words, decoded = np.full(codec.words + 1, -7, np.int32), np.zeros(len(v))
     codec.encode(v, words[:-1])
     codec.add_decoded(words[:-1], 1.0, decoded)
     assert words[-1] == -7

@@ -10,6 +10,7 @@ import pytest
 from helpers import NumpyLogistic, resume, train
 from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
+from own_methods import ByNeighbours, Diging
 
 from dsgd_mpi import make_topology
 
@@ -41,6 +42,15 @@ METHODS = {  # the options, the plain version, the bytes of a message and the gr
     "quantize": (CHOCO | {"compress": "quantize:3"}, partial(theirs.choco, compress=theirs.three_bits), 8, FIXED),
     "allreduce": ({"algorithm": "allreduce"}, partial(theirs.momentum, beta=0), 48, [{}, {"local_steps": 3}]),
     "allreduce, momentum": ({"algorithm": "allreduce", "momentum": 0.7}, theirs.momentum, 48, [{}]),
+    "top-k, momentum": (
+        CHOCO | {"compress": "top-k:0.3", "momentum": 0.7},
+        partial(theirs.choco, compress=theirs.top_2, beta=0.7),
+        16,
+        [*FIXED, {"topology": "ring", "local_steps": 2}],
+    ),
+    "numpy": ({"algorithm": Diging()}, theirs.diging, 96, ANY),
+    "numpy, own model": ({"algorithm": Diging(), "model": NumpyLogistic}, theirs.diging, 96, FIXED),
+    "numpy, by neighbours": ({"algorithm": ByNeighbours()}, theirs.dsgd, 48, ANY),
 }
 
 
@@ -69,9 +79,27 @@ def test_a_method_follows_its_paper(name, number):
     options = own | graph | {"workers": WORKERS, "partition": "contiguous", "validation": "train", "standardize": False}
     options |= {"step_size": 0.1, "epsilon": 0, "batch_size": 2, "epoch_length": 4, "seed": SEED, "l2": l2}
     train(X, y, **options, max_steps=10, out="run")
-    result = resume("run", X, y, max_steps=STEPS, model=own.get("model"))
+    again = {name: value for name, value in own.items() if not isinstance(value, str | float)}
+    result = resume("run", X, y, max_steps=STEPS, **again)
     assert_allclose(result.parameters, expected.mean(axis=0), rtol=0, atol=1e-7 if "compress" in own else 1e-12)
     assert result.consensus_error == pytest.approx(expected.var(axis=0).sum(), rel=1e-5, abs=1e-20)
     assert result.bytes_sent == messages * message_bytes
     if "allreduce" not in name:
         assert_array_equal(result.parameters, train(X, y, **options, max_steps=STEPS, comm=MPI.COMM_SELF).parameters)
+
+
+def test_svrg_anchors_every_worker_at_the_last_average():
+    shards, gradient = np.array_split(range(53), WORKERS), plain.linear_gradient("logistic", 0.1)
+    W, x = make_topology("star", WORKERS).matrix.toarray(), np.zeros((WORKERS, SIZE))
+    for t in range(STEPS):
+        if t % 4 == 0:
+            snapshot = x.mean(axis=0)
+        batches = [(X[rows], y[rows]) for i, shard in enumerate(shards) for rows in [plain.batch(SEED, i, t, 2, shard)]]
+        weights = [len(shard) / 10.6 for shard in shards]
+        g = [gradient(x[i], *batches[i], w) - gradient(snapshot, *batches[i], w) for i, w in enumerate(weights)]
+        x = W @ (x - 0.1 * (g + gradient(snapshot, X, y)))
+
+    options = {"workers": WORKERS, "partition": "contiguous", "validation": "train", "standardize": False, "l2": 0.1}
+    options |= {"step_size": 0.1, "epsilon": 0, "batch_size": 2, "epoch_length": 4, "seed": SEED, "topology": "star"}
+    train(X, y, algorithm="svrg", **options, max_steps=10, out="run")
+    assert_allclose(resume("run", X, y, max_steps=STEPS).parameters, x.mean(axis=0), rtol=0, atol=1e-12)

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import dsgd_mpi
-from dsgd_mpi.network.base import Network
-from dsgd_mpi.network.mpi import MpiNetwork
+from dsgd_mpi.comm.communicator import Communicator
+from dsgd_mpi.comm.mpi import MpiCommunicator
 
 pytestmark = pytest.mark.mpi
 
@@ -95,7 +95,7 @@ def test_only_the_coordinator_needs_the_file_and_writes_the_folder():
 
 def test_steps_are_exchanged_with_graph_neighbours_only(monkeypatch):
     partners = set()
-    for kind in (Network, MpiNetwork):
+    for kind in (Communicator, MpiCommunicator):
 
         def link(self, exchanges, size, link=kind.link):
             partners.update(route.rank for _, routes in exchanges for route in routes)

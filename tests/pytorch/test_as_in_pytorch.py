@@ -18,8 +18,8 @@ from torch.nn.utils import parametrizations, prune
 from torch.utils.checkpoint import checkpoint
 
 import dsgd_mpi
+from dsgd_mpi.comm.communicator import Communicator
 from dsgd_mpi.models.pytorch import Torch
-from dsgd_mpi.network.base import Network
 from dsgd_mpi.options import Options
 from dsgd_mpi.training.problem import Supplier
 
@@ -270,8 +270,8 @@ def test_the_ranks_of_a_host_take_its_gpus_in_turn(monkeypatch, name, gpus, chos
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
     monkeypatch.setattr(torch, "zeros", lambda *size, device: None)
-    network, devices = Network(), []
-    network.exchange = lambda host: list("ababa")
+    network, devices = Communicator(), []
+    network.allgather = lambda host: list("ababa")
     for network.rank in range(5):
         devices.append(Torch(nn.Linear(5, 3), Options.of(device=name), 5, 3, Supplier().place_on_host(network)).device)
     assert devices == [torch.device("cuda", index) for index in chosen]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from helpers import NumpyLogistic
 
-from dsgd_mpi.network.connect import load_mpi
+from dsgd_mpi.comm.connect import load_mpi
 
 RIGHT, WRONG = ("pmix", "pmi2") if load_mpi().get_vendor()[0] == "Open MPI" else ("pmi2", "pmix")
 

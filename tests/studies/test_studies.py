@@ -14,7 +14,7 @@ from scipy import stats
 
 import dsgd_mpi
 from dsgd_mpi.data import read
-from dsgd_mpi.store.journal import Journal
+from dsgd_mpi.runs.journal import Journal
 from dsgd_mpi.studies import report as study_report
 from dsgd_mpi.studies.cost import Link, Workload
 from dsgd_mpi.studies.runner import Runner
@@ -132,7 +132,7 @@ def test_a_study_goes_on_and_may_grow_but_not_change(monkeypatch):
 
 
 def test_a_study_of_format_1_still_opens():
-    from dsgd_mpi.store.journal import read_study
+    from dsgd_mpi.runs.journal import read_study
     from dsgd_mpi.studies.tables import Study
 
     made = Study(*read_study(Path(__file__).with_name("format-1")))

@@ -9,7 +9,7 @@ import numpy as np
 import plain
 from helpers import assert_same_run, resume, train
 
-from dsgd_mpi.store.files import DRAFT
+from dsgd_mpi.runs.files import DRAFT
 
 X, y, _ = plain.rows_for("logistic", rows=300)
 KINDS = [{"workers": 4}, {"algorithm": "svrg"}, {}, {"model": "mlp", "hidden": 200, "workers": 2}]

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import dsgd_mpi
-from dsgd_mpi.store import files
+from dsgd_mpi.runs import files
 
 pytestmark = pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
 
@@ -141,7 +141,7 @@ def test_changed_data_is_refused_by_name_and_nothing_is_lost(changed):
         ({"sample_weight": 1 + y}, {}, "sample_weight is not"),
         ({"validation": (X, y)}, {}, "validation came from Python"),
         ({"validation": (X, y)}, {"validation": 0.5}, "validation data is not"),
-        ({}, {"validation": 0.5, "seed": 1}, "keeps its --validation, --seed"),
+        ({}, {"validation": 0.5, "seed": 1}, "keeps its --seed"),
         ({}, {"model": "sigmoid"}, "keeps its --model"),
         ({"model": "helpers:NumpyLogistic"}, {}, "never runs code by itself"),
         ({"model": NumpyLogistic()}, {"model": "logistic"}, "keeps its --model"),

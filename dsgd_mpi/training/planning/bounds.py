@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ...methods.choice import features
+from ...methods.registry import features
 from ...theory import paper, sharper
 from ..problem import Problem
 from .facts import Facts, Status
@@ -35,7 +35,7 @@ class Bound:
     def timed(self, problem: Problem, seconds_a_step: float, seconds_a_check: float) -> "Bound":
         if self.expected_tau is None or self.epoch_length is None or self.batch_size is None:
             return self
-        epochs = (self.expected_tau - 1) / (1 if problem.options.algorithm == "svrg" else self.epoch_length)
+        epochs = (self.expected_tau - 1) / (1 if problem.method.is_anchored else self.epoch_length)
         steps = self.epoch_length * self.batch_size / problem.batch_size
         return replace(self, expected_seconds=seconds_a_check + epochs * (steps * seconds_a_step + seconds_a_check))
 
@@ -56,7 +56,7 @@ class Bounds:
         self.start_gradient_sq = facts.start.on("training" if on_training else "validation").gradient_sq
         given = self.problem.options.epsilon
         self.epsilon = float(f"{_DEFAULT_SHARE * self.start_gradient_sq:.2g}") if given is None else given
-        self._is_svrg = self.problem.options.algorithm == "svrg"
+        self._is_svrg = self.problem.method.is_anchored
 
     def paper(self) -> Bound:
         problem, n = self.problem, self.problem.data.training.total
@@ -111,8 +111,10 @@ class Bounds:
 
     def _obstacle(self) -> str | None:
         declared, options = self.facts.declared, self.problem.options
-        if options.algorithm not in _COVERED:
-            return f"no bound covers {options.algorithm}"
+        if str(self.problem.method) not in _COVERED:
+            return f"no bound covers {self.problem.method}"
+        if self._is_svrg and self.problem.topology.workers > 1:
+            return "SVRG is covered only on one worker"
         if beyond := [words for name, words in features(options, self.problem.topology).items() if name != "workers"]:
             return f"no bound covers {beyond[0]}"
         if self.problem.start.dtype != float:

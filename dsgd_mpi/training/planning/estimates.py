@@ -12,21 +12,21 @@ from ...arrays import Array, Matrix, distances_sq, is_sparse, lengths_sq
 from ...models.full_pass import block_sums
 from ...models.protocol import Model
 from ...theory.constants import Constants
-from ..check import Checker
+from ..evaluation import Evaluator
 from ..problem import Problem
 
 _FIT_ITERATIONS, _POINTS, _POWER_ITERATIONS, _LONGEST_ROWS = 60, 5, 6, 4
 
 
-def quick_fit(checker: Checker) -> list[Array]:
+def quick_fit(evaluator: Evaluator) -> list[Array]:
     """The start, a few of L-BFGS's iterates on the training objective, and its last."""
     from scipy.optimize import minimize
 
-    start = checker.problem.start
+    start = evaluator.problem.start
     path, iterations = [start], 0
 
     def objective(x: Array) -> tuple[float, Array]:
-        evaluation = checker.on_training(x.astype(start.dtype))
+        evaluation = evaluator.on_training(x.astype(start.dtype))
         return evaluation.objective, evaluation.gradient
 
     def note(x: Array) -> None:
@@ -64,32 +64,32 @@ def bias_sq(problem: Problem) -> float:
     return float(difference @ difference)
 
 
-def measure(checker: Checker, path: list[Array], points: Matrix) -> Constants:
+def measure(evaluator: Evaluator, path: list[Array], points: Matrix) -> Constants:
     """`points` are the training rows with their labels."""
-    problem = checker.problem
+    problem = evaluator.problem
     model, rows = problem.training_model, some_rows(points.shape[0], len(problem.start))
     longest = np.argsort(lengths_sq(points))[-_LONGEST_ROWS:]
     apart_sq, seen = _distances_sq(points[rows]), []
     is_pair = apart_sq > 1e-4 * apart_sq.max()  # between nearer rows, rounding would pass for a slope
-    at_start = checker.on_training(problem.start).objective
+    at_start = evaluator.on_training(problem.start).objective
     for x in path:
-        gradients, check = row_gradients(model, x, rows), checker.check(0, x[None], with_training=True)
-        L_T = _curvature(lambda x: checker.on_training(x).gradient, x)
+        gradients, check = row_gradients(model, x, rows), evaluator.check(0, x[None], with_training=True)
+        L_T = _curvature(lambda x: evaluator.on_training(x).gradient, x)
         L = max(L_T, *(_curvature(partial(row_gradients, model, rows=row), x) for row in longest[:, None]))
         G = np.sqrt(np.max(_distances_sq(gradients)[is_pair] / apart_sq[is_pair], initial=0))
         D = np.linalg.norm(check.validation.gradient - check.on("training").gradient)
-        sigma2, zeta2 = _within_and_between_shards(checker, x, rows, gradients)
+        sigma2, zeta2 = _within_and_between_shards(evaluator, x, rows, gradients)
         L_shard, F = L_T if problem.data.is_shared else L, at_start - check.on("training").objective
         seen.append(np.array([L, L_T, L_shard, L, G, sigma2, zeta2, D, F]))
     return Constants(*np.max(seen, axis=0).tolist())
 
 
-def _within_and_between_shards(checker: Checker, x: Array, rows: Array, gradients: Array) -> tuple[float, float]:
-    data = checker.problem.data
+def _within_and_between_shards(evaluator: Evaluator, x: Array, rows: Array, gradients: Array) -> tuple[float, float]:
+    data = evaluator.problem.data
     if data.is_shared:
         return variance(gradients), 0.0
     scale = len(data.training.sizes) / data.training.total
-    shards = block_sums(checker.problem.training_model, x, data.training.blocks)[:, :-1] * scale
+    shards = block_sums(evaluator.problem.training_model, x, data.training.blocks)[:, :-1] * scale
     owner = np.searchsorted(data.training.blocks[:, 1], rows, side="right")
     factors = data.training.sizes[owner] * scale
     return float(np.mean(lengths_sq(gradients * factors[:, None] - shards[owner]) / factors)), variance(shards)

@@ -9,18 +9,18 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (loaded now, so that a limit on threads covers its BLAS)
 
 from ...arrays import Array, Matrix, is_sparse
-from ...data.placement import Rows
+from ...comm.communicator import Communicator
+from ...data.sharding import Rows
 from ...memory import require_memory
 from ...models.architectures import Layers, Squashed
 from ...models.custom import Custom
-from ...network.base import Network
+from ...runs.progress import Progress
 from ...theory import constants, least_squares
 from ...theory.constants import Constants, Sets
 from ...theory.design import Design
 from ...theory.wasserstein import EFFORT, Distance, wasserstein
-from ..check import Check, Checker
+from ..evaluation import Check, Evaluator
 from ..problem import Problem
-from ..progress import Progress
 from . import estimates
 from .declared import Declared
 
@@ -31,7 +31,7 @@ class Facts:
     def __init__(self, problem: Problem, progress: Progress, effort: int = EFFORT, proved_only: bool = False) -> None:
         """`problem` holds all of its rows."""
         self.problem, self._effort, self._proved_only = problem, effort, proved_only
-        self.checker = Checker(problem, Network(), progress)
+        self.evaluator = Evaluator(problem, Communicator(), progress)
         self.declared = Declared.of(problem.architecture.model if isinstance(problem.architecture, Custom) else None)
         self._known: dict[Status, Constants] = {}
         architecture = problem.architecture
@@ -40,16 +40,16 @@ class Facts:
         self._linear = self._layers if self._layers and self._layers.is_linear else None
 
     @classmethod
-    def gathered(cls, problem: Problem, network: Network, progress: Progress, effort: int = EFFORT) -> Self | None:
+    def gathered(cls, problem: Problem, comm: Communicator, progress: Progress, effort: int = EFFORT) -> Self | None:
         """None on all ranks but the coordinator. With all rows in one place, no constant depends on the ranks."""
         data = problem.data
         if not data.encoding.columns.sparse:
             size = 3 * 8 * (data.training.total + data.validation.total) * data.encoding.columns.width
-            network.on_coordinator(lambda: require_memory(size, "a bound's constants", "a sample of the rows"))
-        training = data.training.gathered(network)
-        validation = training if data.validation is data.training else data.validation.gathered(network)
+            comm.on_root(lambda: require_memory(size, "a bound's constants", "a sample of the rows"))
+        training = data.training.gathered(comm)
+        validation = training if data.validation is data.training else data.validation.gathered(comm)
         whole = replace(data, training=training, validation=validation)
-        return network.on_each(lambda: cls(problem.changed(whole), progress, effort) if network.coordinates else None)
+        return comm.on_each(lambda: cls(problem.changed(whole), progress, effort) if comm.is_root else None)
 
     @property
     def statuses(self) -> list[Status]:
@@ -79,7 +79,7 @@ class Facts:
 
     @cached_property
     def start(self) -> Check:
-        return self.checker.check(0, self.problem.start[None], with_training=True)
+        return self.evaluator.check(0, self.problem.start[None], with_training=True)
 
     @cached_property
     def d1(self) -> Distance:
@@ -93,7 +93,7 @@ class Facts:
     @cached_property
     def path(self) -> list[Array]:
         """Some points on the way from the start to a good fit."""
-        return estimates.quick_fit(self.checker)
+        return estimates.quick_fit(self.evaluator)
 
     @property
     def radius(self) -> float:
@@ -167,7 +167,7 @@ class Facts:
 
     @cached_property
     def _measured(self) -> Constants:
-        return estimates.measure(self.checker, self.path, self.points(self.sets.training))
+        return estimates.measure(self.evaluator, self.path, self.points(self.sets.training))
 
 
 def _loss(layers: Layers) -> tuple[str, float]:

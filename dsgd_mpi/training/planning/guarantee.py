@@ -3,13 +3,13 @@
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from ...comm.communicator import Communicator
 from ...errors import ImpossibleError, duration
-from ...network.base import Network
+from ...runs.progress import Progress
 from ...theory import paper
 from ...threads import one_thread
-from ..loop import Outcome
 from ..problem import Problem
-from ..progress import Progress
+from ..trainer import Outcome
 
 if TYPE_CHECKING:
     from .facts import Facts
@@ -17,23 +17,23 @@ if TYPE_CHECKING:
 _SMALL_DATA, _QUICK_EFFORT = 10**7, 3 * 10**6
 
 
-def guaranteed(problem: Problem, network: Network, progress: Progress, earlier: dict[str, Any] | None) -> Problem:
+def guaranteed(problem: Problem, comm: Communicator, progress: Progress, earlier: dict[str, Any] | None) -> Problem:
     """The problem with a named step size settled. `earlier` is the bound that a resumed run began with."""
     options, bound = problem.options, earlier
     if isinstance(options.step_size, str):
-        facts = _facts(problem, network, progress)
+        facts = _facts(problem, comm, progress)
         with one_thread():
-            bound = network.on_coordinator(lambda: _chosen(facts, str(options.step_size)))
+            bound = comm.on_root(lambda: _chosen(facts, str(options.step_size)))
         settings = {name: bound[name] for name in ("step_size", "epsilon", "epoch_length", "batch_size")}
         if options.max_steps is None and options.max_seconds is None:
             # By Markov's inequality, 99 runs in 100 stop within this.
-            steps = 100 * bound["expected_tau"] * (bound["epoch_length"] if options.algorithm == "svrg" else 1)
+            steps = 100 * bound["expected_tau"] * (bound["epoch_length"] if problem.method.is_anchored else 1)
             settings["max_steps"] = int(min(max(steps, problem.max_steps or 0), 2**62))
         problem = problem.changed(**settings)
     elif bound and bound["epsilon"] != options.epsilon:
         lapsed = {"status": "none", "reason": "the step size was chosen for another epsilon"}
         bound = bound | lapsed | dict.fromkeys(["expected_tau", "expected_ifo"])
-    gap = bound["gap"] if bound else 0.0 if problem.checks_training else _gap(problem, network, progress)
+    gap = bound["gap"] if bound else 0.0 if problem.checks_training else _gap(problem, comm, progress)
     return replace(problem, bound=bound, gap=gap)
 
 
@@ -60,10 +60,10 @@ def verdict(problem: Problem, outcome: Outcome) -> tuple[str, float | None]:
     return lapse, paper.training_gradient_sq(eps=outcome.epsilon, D=gap)
 
 
-def _facts(problem: Problem, network: Network, progress: Progress, **effort: int) -> "Facts | None":
+def _facts(problem: Problem, comm: Communicator, progress: Progress, **effort: int) -> "Facts | None":
     from .facts import Facts
 
-    return Facts.gathered(problem, network, progress, **effort)
+    return Facts.gathered(problem, comm, progress, **effort)
 
 
 def _chosen(facts: "Facts | None", name: str) -> dict[str, Any]:
@@ -86,11 +86,11 @@ def _chosen(facts: "Facts | None", name: str) -> dict[str, Any]:
     return asdict(bound)
 
 
-def _gap(problem: Problem, network: Network, progress: Progress) -> float | None:
+def _gap(problem: Problem, comm: Communicator, progress: Progress) -> float | None:
     """Only where the model has a G for every x, and d1 is quick to find."""
     options, data, name = problem.options, problem.data, problem.model_name
     has_G = name not in ("mlp", "torch") and (name == "location") != bool(options.bounded)
     if not (options.epsilon and has_G and data.training.total * data.encoding.columns.width <= _SMALL_DATA):
         return None
-    facts = _facts(problem, network, progress, effort=_QUICK_EFFORT)
-    return network.on_coordinator(lambda: facts.least_gap("proved") if facts else None)
+    facts = _facts(problem, comm, progress, effort=_QUICK_EFFORT)
+    return comm.on_root(lambda: facts.least_gap("proved") if facts else None)

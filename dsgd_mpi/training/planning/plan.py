@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from ...arrays import is_sparse
+from ...comm.communicator import Communicator
 from ...data.load import Given
-from ...methods.choice import features
-from ...network.base import Network
+from ...methods.registry import features
 from ...options import Options
+from ...runs.life_cycle import agreed
+from ...runs.progress import Progress
 from ...theory import generalisation, paper
 from ...threads import one_thread
+from ..engine import Engine
 from ..problem import set_up
-from ..progress import Progress
-from ..request import agreed
-from ..workers import Workers
 from . import estimates
 from .bounds import Bound, Bounds
 from .facts import Facts, Status
@@ -53,20 +53,20 @@ class Plan:
         return asdict(self)
 
 
-def plan_here(given: Given, arguments: dict[str, Any], network: Network) -> Plan:
-    with network.running(), ExitStack() as stack, np.errstate(all="ignore"):
-        options = replace(agreed(Options, arguments, network), out=None)
-        if network.size == 1:  # planning needs no job, only the number of workers
+def make_plan(given: Given, arguments: dict[str, Any], comm: Communicator) -> Plan:
+    with comm.running(), ExitStack() as stack, np.errstate(all="ignore"):
+        options = replace(agreed(Options, arguments, comm), out=None)
+        if comm.size == 1:  # planning needs no job, only the number of workers
             default = options.ranks if options.workers is None and options.ranks != 1 else None
             options = replace(options, workers=options.workers or default, ranks=None)
-        progress = Progress(network.coordinates and not options.quiet)
-        problem = set_up(given, options, network)
+        progress = Progress(comm.is_root and not options.quiet)
+        problem = set_up(given, options, comm)
         for line in problem.data.notes:
             progress.note(line)
         stack.enter_context(one_thread())
-        pace = Workers(problem, network, progress).pace()
-        facts = Facts.gathered(problem, network, progress)
-        return network.on_coordinator(lambda: _plan(facts, pace))
+        pace = Engine(problem, comm, progress).pace()
+        facts = Facts.gathered(problem, comm, progress)
+        return comm.on_root(lambda: _plan(facts, pace))
 
 
 def _plan(facts: Facts | None, pace: tuple[float, float]) -> Plan:
@@ -86,10 +86,10 @@ def _plan(facts: Facts | None, pace: tuple[float, float]) -> Plan:
         known = {name: value for name, value in vars(facts.constants(status)).items() if math.isfinite(value)}
         constants, statuses = constants | known, statuses | dict.fromkeys(known, status)
     drift = paper.drift(L=constants["L"], v=constants["sigma2"] / problem.batch_size, rho=topology.rho)
-    is_plain_dsgd = problem.options.algorithm == "dsgd" and features(problem.options, topology).keys() == {"workers"}
+    is_plain_dsgd = str(problem.method) == "dsgd" and features(problem.options, topology).keys() == {"workers"}
     return Plan(
         problem.model_name,
-        problem.options.algorithm,
+        str(problem.method),
         topology.workers,
         topology.name,
         topology.rho,
@@ -115,7 +115,7 @@ def _floors(facts: Facts) -> tuple[float, float]:
     training, validation = problem.data.training, problem.data.validation
     if validation is training:
         return 0.0, 0.0
-    fit = facts.checker.check(0, x[None], with_training=True)
+    fit = facts.evaluator.check(0, x[None], with_training=True)
     gradients = estimates.row_gradients(problem.validation_model, x, estimates.some_rows(validation.total, len(x)))
     on_this_split = float(np.sum((fit.validation.gradient - fit.on("training").gradient) ** 2))
     return on_this_split, estimates.variance(gradients) * (1 / training.total + 1 / validation.total)

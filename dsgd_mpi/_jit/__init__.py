@@ -1,0 +1,23 @@
+"""How this package uses numba: a few decorators, some intrinsics and a disk cache."""
+
+from .cache import kind_of, warm_up
+from .intrinsics import call, fused, in_libc, observe, prefetch, publish, same_bits
+from .jit import entry_point, hint, inlined, kernel, method, specialised
+
+__all__ = [
+    "call",
+    "entry_point",
+    "fused",
+    "hint",
+    "in_libc",
+    "inlined",
+    "kernel",
+    "kind_of",
+    "method",
+    "observe",
+    "prefetch",
+    "publish",
+    "same_bits",
+    "specialised",
+    "warm_up",
+]

@@ -1,0 +1,143 @@
+"""Bring each rank its rows, encoded a chunk at a time, so that no rank holds more than its share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Matrix, aligned_zeros
+from ..comm.communicator import Communicator
+from .encoding import Encoding
+from .parts import Part, Parts
+
+# A block of a full pass is worth a message only if it has this many rows.
+_LEAST_BLOCK = 256
+
+
+class Held(NamedTuple):
+    features: Matrix
+    targets: Array
+    weights: Array
+    """Empty if all rows count the same."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """This rank's share of a set of rows.
+
+    A full pass adds up fixed blocks in order. The blocks depend on the workers but not on the ranks,
+    and so the sum does not either.
+    """
+
+    held: Held
+    blocks: Array
+    """The start and stop of each of this rank's blocks, within `held`."""
+    blocks_by_rank: list[int]
+    sizes: Array
+    """The number of rows in every block, this rank's or not."""
+
+    @cached_property
+    def total(self) -> int:
+        return int(self.sizes.sum())
+
+    def gathered(self, comm: Communicator) -> "Rows":
+        """On the coordinator, the set as one process would hold it."""
+        held = self.held
+        if comm.bcast(len(held.targets)) < self.total and (parts := comm.gather(held)):
+            held = _stacked(parts)
+        return Rows(held, _bounds(self.sizes), [len(self.sizes)], self.sizes)
+
+
+def cut(rows: Array, workers: int) -> list[Array]:
+    """Blocks for a full pass: at most one for each worker."""
+    return np.array_split(rows, max(1, min(workers, len(rows) // _LEAST_BLOCK)))
+
+
+@dataclass(frozen=True)
+class Placement:
+    encoding: Encoding
+    dtype: str
+    workers: int
+
+    def spread(self, parts: Parts[Part], blocks_of: Callable[[Part], list[Array]]) -> Rows:
+        """Each block on one rank: its worker's, which for a worker's own file is where it was read."""
+        comm, blocks = parts.comm, parts.map(blocks_of)
+        sizes = np.concatenate(blocks.survey(lambda each: [len(block) for block in each]))
+        firsts = self._first_blocks(len(sizes), comm)
+        if parts.per_worker:
+            pairs = zip(parts.own, blocks.own, strict=True)
+            held = _stacked([self._deliver(part, [np.concatenate(own)], Communicator()) for part, own in pairs])
+        else:
+            ends = np.append(0, np.cumsum(sizes))[firsts[1:-1]]
+            wanted = np.split(np.concatenate(blocks.own[0]), ends) if comm.is_root else []
+            held = self._deliver(parts.own[0] if comm.is_root else None, wanted, comm)
+        own_sizes = sizes[firsts[comm.rank] : firsts[comm.rank + 1]]
+        return Rows(held, _bounds(own_sizes), np.diff(firsts).tolist(), sizes)
+
+    def replicate(self, parts: Parts[Part]) -> Rows:
+        """All training rows on every rank."""
+        comm = parts.comm
+        alone = replace(parts, comm=Communicator())
+        rows = comm.on_root(lambda: self.spread(alone, lambda part: cut(part.training, self.workers)))
+        firsts = self._first_blocks(len(rows.sizes), comm)
+        own = rows.blocks[firsts[comm.rank] : firsts[comm.rank + 1]]
+        return replace(rows, blocks=own, blocks_by_rank=np.diff(firsts).tolist())
+
+    def _first_blocks(self, blocks: int, comm: Communicator) -> Array:
+        """Block j belongs to worker j M / blocks. For each rank, its first block; and then the end."""
+        return np.searchsorted(np.arange(blocks) * self.workers // blocks, comm.blocks(self.workers))
+
+    def _deliver(self, part: Part | None, wanted: list[Array], comm: Communicator) -> Held:
+        """Give rank r the rows `wanted[r]` of a file that only the coordinator has."""
+
+        def labels(rows: Array) -> tuple[Array, Array]:
+            assert part is not None
+            return part.targets[rows], np.empty(0) if part.weights is None else part.weights[rows]
+
+        targets, weights = comm.scatter(map(labels, wanted))
+        pieces = self._pieces(part, wanted, comm)
+        if self.encoding.columns.sparse:
+            from scipy import sparse
+
+            no_rows = np.empty(0, int), sparse.csr_array((0, self.encoding.columns.width))
+            places, chunks = zip(*list(pieces) or [no_rows], strict=True)
+            features = chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, "csr")
+            if (np.diff(order := np.concatenate(places)) < 0).any():
+                features = features[np.argsort(order)]
+        else:
+            features = aligned_zeros((len(targets), self.encoding.columns.width), self.dtype)
+            for where, chunk in pieces:
+                features[where] = chunk
+        return Held(features, targets, weights)
+
+    def _pieces(self, part: Part | None, wanted: list[Array], comm: Communicator) -> Iterator[tuple[Array, Matrix]]:
+        """For each chunk of the file, this rank's rows of it and their places among all of its rows."""
+        if part is None:
+            yield from iter(lambda: comm.scatter([]), None)
+            return
+        owner, place = np.full(len(part.features), -1, np.int32), np.empty(len(part.features), np.int64)
+        for rank, rows in enumerate(wanted):
+            owner[rows], place[rows] = rank, np.arange(len(rows))
+        for rows, chunk in self.encoding.columns.expand(part.features, owner >= 0, is_checked=True):
+            chunk = self.encoding.scaling.apply(chunk, self.dtype)
+            shares = (owner[rows] == rank for rank in range(comm.size))
+            yield comm.scatter((place[rows[own]], chunk if own.all() else chunk[own]) for own in shares)
+        comm.scatter([None] * comm.size)
+
+
+def _bounds(sizes: Array) -> Array:
+    ends = np.cumsum(sizes)
+    return np.column_stack([ends - sizes, ends])
+
+
+def _stacked(parts: list[Held]) -> Held:
+    if len(parts) == 1:
+        return parts[0]
+    features, targets, weights = zip(*parts, strict=True)
+    if isinstance(features[0], np.ndarray):
+        return Held(np.concatenate(features), np.concatenate(targets), np.concatenate(weights))
+    from scipy import sparse
+
+    return Held(sparse.vstack(features, "csr"), np.concatenate(targets), np.concatenate(weights))

@@ -1,0 +1,1 @@
+"""Neighbour averaging. It needs a topology and a communicator, and knows nothing of models or data."""

@@ -1,0 +1,206 @@
+"""The outer loop that every method and model shares: take an epoch of steps, check the average, decide."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import counted
+from ..methods.stepper import Anchor
+from ..runs.endings import BY_SIGNAL
+from ..runs.progress import Callback, Progress
+from .checkpoint import Checkpointer, LoopState
+from .engine import Engine
+from .evaluation import Check
+from .pacing import Interrupts, Pacer
+from .stopping import Ending, StoppingState, StopRules, judges_training
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    steps: int
+    tau: int
+    checks: int
+    ifo_calls: int
+    rounds: int
+    bytes_sent: int
+    step_size: float
+    epsilon: float
+    seconds: float
+    largest_norm: float | None
+
+
+class Decision(NamedTuple):
+    """What the coordinator broadcasts after a check. It travels as an array, in one small message."""
+
+    stops: bool = False
+    goes_back: bool = False
+    """Whether the workers start again from the best average so far."""
+    step_size: float = 0.0
+    period: float = 0.0
+
+
+class Trainer:
+    """Every rank runs this. Only the coordinator has `rules`, and only its checks have values."""
+
+    def __init__(self, engine: Engine, progress: Progress, observe: Callback, checkpointer: Checkpointer) -> None:
+        self.engine, self.progress, self.observe, self.checkpointer = engine, progress, observe, checkpointer
+        self.problem, self.comm = engine.problem, engine.comm
+        draws_per_step = math.ceil(self.problem.topology.workers / self.comm.size) * self.problem.batch_size
+        self.pacer = Pacer(self.comm, draws_per_step, self._own_interrupts)
+        self.at = LoopState(self.problem.first_step_size, self.problem.pass_length)
+        self.rules: StopRules | None = None
+
+    def run(self, signals: list[int]) -> Outcome:
+        """`signals` collects those that reach this rank."""
+        self._start(signals)
+        while True:
+            self._take_epoch()
+            before_check = self._snapshot()
+            check, is_judged = self._check()
+            if self.at.checks == 1:
+                self.rules = self.comm.on_each(lambda: self._first_rules(check))  # noqa: B023
+                self.checkpointer.save(self.engine, *before_check)
+            ending, decision = self._decide(check, is_judged)
+            if decision.stops:
+                break
+            self._begin_epoch(check, decision)
+        seconds, ending = self._seconds(), self.comm.bcast(ending)
+        assert ending
+        # A longer run might not have made this last check, so a resumed one goes on from just before it.
+        if ending.reason != "diverged":
+            self.checkpointer.save(self.engine, *before_check)
+        return self.comm.bcast(self._outcome(self._with_training(ending), seconds))
+
+    def _start(self, signals: list[int]) -> None:
+        self.engine.restart(self.problem.start, {}, 0, self.at.step_size)
+        if restored := self.checkpointer.restore(self.engine):
+            self.at, stopping = restored
+            self.rules = StopRules(self.problem, stopping) if stopping else None
+        self._signals, self._began = signals, time.perf_counter() - self.at.seconds
+        self.pacer.interrupts = Interrupts(is_late=self.at.seconds >= (self.problem.options.max_seconds or math.inf))
+        if self.at.checks:  # with the options that the resumed run has now
+            self.checkpointer.save(self.engine, *self._snapshot())
+
+    def _take_epoch(self) -> None:
+        """The rest of the epoch, unless the budget or a signal ends it sooner. The first epoch has no steps."""
+        at, pacer, budget = self.at, self.pacer, self.problem.max_steps
+        stop = at.epoch_end if budget is None else min(at.epoch_end, budget)
+        while at.step < stop and not (pacer.interrupts.signal or pacer.interrupts.is_late):
+            for steps in pacer.slices(at.step, stop):
+                self.engine.advance(steps, at.step_size)
+                at.step = steps.stop
+                self.progress.advanced(at.step)
+            if pacer.interrupts.signal or pacer.interrupts.checkpoint_is_due:  # before the check: a kill may follow
+                self.checkpointer.save(self.engine, *self._snapshot())
+
+    def _check(self) -> tuple[Check, bool]:
+        problem, data = self.problem, self.problem.data
+        # The step size is judged by the period, however short the epochs: one step says too little.
+        is_judged = judges_training(problem) and self.at.step >= self.at.judged_at + self.at.period
+        if is_judged:
+            self.at.judged_at = self.at.step
+        with_training = is_judged or problem.check == "training" or problem.method.is_anchored
+        check = self.engine.check(self.at.step, with_training)
+
+        # Validation counts as oracle calls only where a rule reads it, and not just the history.
+        with_validation = problem.check == "validation" or is_judged
+        if with_training or data.validation is data.training:
+            self.at.checked_rows += data.training.total
+        if with_validation and data.validation is not data.training:
+            self.at.checked_rows += data.validation.total
+        self.at.checks += 1
+        return check, is_judged
+
+    def _first_rules(self, first: Check) -> StopRules | None:
+        if not self.comm.is_root:
+            return None
+        return StopRules(self.problem, StoppingState.starting(self.problem, first))
+
+    def _decide(self, check: Check, is_judged: bool) -> tuple[Ending | None, Decision]:
+        """The coordinator's ending, if it has one, and on every rank its decision."""
+        ending, decision = None, Decision()
+        if rules := self.rules:
+            callback_stops = self.observe(self._history_row(check), check.average)
+            if self.pacer.interrupts.signal:  # the rules never see a check that an unbroken run would not make
+                ending = rules.interrupt(check, BY_SIGNAL)
+            else:
+                ending = rules.decide(check, is_judged, self._spent_budget())
+            if callback_stops and not ending:
+                ending = rules.interrupt(check, "the callback ended the run")
+            decision = Decision(ending is not None, rules.goes_back, rules.schedule.step_size, rules.schedule.period)
+        self.comm.bcast_array(message := np.array(decision))
+        return ending, Decision(*message.tolist())
+
+    def _begin_epoch(self, check: Check, decision: Decision) -> None:
+        at, comm = self.at, self.comm
+        at.step_size, at.period = decision.step_size, decision.period
+        at.epoch_end = at.step + self.problem.epoch_length
+        if decision.goes_back:
+            check = self.rules.schedule.best if self.rules else check
+            self.engine.restart(*comm.bcast((check.average, check.buffers)), at.step, at.step_size)
+        anchor = None
+        if self.problem.method.is_anchored:
+            anchor = comm.bcast(Anchor(check.average, check.on("training").loss_gradient))
+        self.engine.stepper.begin_epoch(anchor)
+
+    def _with_training(self, ending: Ending) -> Ending:
+        """The ending with its point evaluated on the training rows, and with the better of two rivals."""
+        returned, rival = ending.returned, ending.rival
+        if returned.training is None:
+            self.engine.buffers.evaluate_with(returned.buffers)
+            returned = replace(returned, training=self.engine.evaluator.on_training(returned.average))
+        if rival and not returned.on("training").objective <= rival.on("training").objective:
+            returned = rival
+        return replace(ending, returned=returned, rival=None)
+
+    def _outcome(self, ending: Ending, seconds: float) -> Outcome:
+        at, counts = self.at, self.engine.stepper.counts(self.at.step)
+        return Outcome(
+            ending,
+            steps=at.step,
+            tau=self.problem.method.tau(at.step, at.checks),
+            checks=at.checks,
+            ifo_calls=at.checked_rows + counts.row_gradients,
+            rounds=counts.rounds,
+            bytes_sent=counts.bytes_sent,
+            step_size=at.step_size,
+            epsilon=self.rules.epsilon if self.rules else math.nan,
+            seconds=seconds,
+            largest_norm=at.largest_norm if self.engine.is_watched else None,
+        )
+
+    def _snapshot(self) -> tuple[LoopState, StoppingState | None]:
+        self.at.seconds = self._seconds()
+        if self.engine.is_watched:
+            self.at.largest_norm = max(self.at.largest_norm, self.engine.largest_norm())
+        return LoopState(**vars(self.at)), self.rules.state.copy() if self.rules else None
+
+    def _history_row(self, check: Check) -> dict[str, Any]:
+        return {
+            "step": check.step,
+            "seconds": self._seconds(),
+            "step_size": self.at.step_size,
+            "validation_gradient_sq": check.validation.gradient_sq,
+            "validation_loss": check.validation.loss,
+            "consensus_error": check.consensus_error,
+            "training_loss": check.training.loss if check.training else math.nan,
+            "training_gradient_sq": check.training.gradient_sq if check.training else math.nan,
+        }
+
+    def _own_interrupts(self) -> Interrupts:
+        return Interrupts(max(self._signals, default=0), self._is_late(), self.checkpointer.is_due)
+
+    def _spent_budget(self) -> str | None:
+        if self.problem.max_steps is not None and self.at.step >= self.problem.max_steps:
+            return counted(self.problem.max_steps, "step")
+        return f"{self.problem.options.max_seconds:g} seconds" if self._is_late() else None
+
+    def _is_late(self) -> bool:
+        return self.comm.is_root and self._seconds() >= (self.problem.options.max_seconds or math.inf)
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._began

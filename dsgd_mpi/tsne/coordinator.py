@@ -1,0 +1,117 @@
+"""The coordinator's part of an embedding: reading, optimising and writing."""
+
+import io
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.load import Given
+from ..data.location import Location
+from ..data.read import Source
+from ..errors import InputError, counted
+from ..runs import Recorder, as_csv
+from ..runs.progress import Progress
+from . import starts
+from .checkpoint import Checkpoint
+from .descent import Descent, State
+from .inputs import Inputs, prepare, read_source
+from .objective import Objective
+from .options import EmbedOptions
+from .result import Embedding, neighbour_preservation
+
+
+@dataclass
+class Coordinator:
+    given: Given
+    options: EmbedOptions
+    recorder: Recorder
+    progress: Progress
+    resumed: Checkpoint | None
+
+    def read(self) -> int:
+        self.source: Source = read_source(self.given, self.options)
+        self.digest, n = self.source.digest() if self.options.out else "", len(self.source.table)
+        if self.resumed and self.digest != self.resumed.digest:
+            raise InputError(f"{self.source.table.source} is not what this run was started on: it has changed")
+        self.perplexity = self.options.perplexity or min(30.0, max(1.5, (n - 1) / 3))
+        if n < self.options.dimensions + 3 or self.perplexity >= n - 1:
+            raise InputError(
+                f"{counted(n, 'row')} are too few for a perplexity of {self.perplexity:g}"
+                + f"; try --perplexity {max(1.5, (n - 1) // 3):g}" * (n >= self.options.dimensions + 3)
+            )
+        return n
+
+    def prepare(self) -> Any:
+        self.inputs: Inputs = prepare(self.source, self.given, self.options)
+        for line in self.inputs.notes:
+            self.progress.note(line)
+        self.start: Array | None = (
+            self.resumed.state.y if self.resumed else starts.start(self.inputs.points, self.options)
+        )
+        return self.inputs.points
+
+    def descend(self, objective: Objective, ranks: int) -> Embedding:
+        options, n = self.options, len(self.source.table)
+        k = min(options.neighbours or min(round(self.perplexity), 1000), n - 1)
+        misses, nearest = objective.calibrate(self.perplexity, k)
+        if tied := int(np.sum(misses > 1e-3)):
+            self.progress.note(
+                f"{counted(tied, 'row')} have more equally near neighbours than the perplexity, and heed them all"
+            )
+        y = starts.laplacian_eigenmap(objective, n, options) if self.start is None else self.start
+        state = self.resumed.state if self.resumed else State.starting(y, self.perplexity, options)
+        self._due = 0.0
+        reason, message, kl = Descent(state, objective, self.perplexity, options, self._observe, self._save).run()
+
+        points = np.ascontiguousarray(state.y.T)
+        mnp, mnp_with_self = (math.nan, math.nan) if reason == "diverged" else neighbour_preservation(nearest, points)
+        return Embedding(
+            stop_reason=reason,
+            message=message,
+            kl=kl,
+            iterations=state.iteration,
+            cost_evaluations=state.costs,
+            gradient_evaluations=state.gradients,
+            perplexity=self.perplexity,
+            neighbours=k,
+            mnp=mnp,
+            mnp_with_self=mnp_with_self,
+            ranks=ranks,
+            seconds=state.seconds,
+            out=options.out,
+            embedding=points,
+            labels=self.inputs.labels,
+            left_out=self.inputs.left_out,
+            history=self.recorder.history(),
+            options=options.record(),
+        )
+
+    def write(self, result: Embedding) -> None:
+        labels, arrays = result.labels, {"embedding": result.embedding}
+        if self.options.out and result.stop_reason != "diverged":
+            from .pictures import scatter
+
+            header = [*"xyz"[: self.options.dimensions], *([labels.name] if labels else [])]
+            columns = [*result.embedding.T.tolist(), *([labels.cells] if labels else [])]
+            self.recorder.save_file("embedding.csv", as_csv([header, *zip(*columns, strict=True)]).encode())
+            scatter([("", result.summary(), result.embedding)], labels).savefig(picture := io.BytesIO(), dpi=150)
+            self.recorder.save_file("embedding.png", picture.getvalue())
+        record = result.summary() | {"options": result.options, "data_sha256": self.digest}
+        record["labels"] = labels and {"name": labels.name, "levels": labels.levels}
+        self.recorder.finish(record, arrays | ({"labels": labels.values} if labels else {}))
+
+    def _observe(self, row: dict[str, Any]) -> None:
+        self.recorder.append(row)
+        self.progress.status(f"iteration {row['step']:>7,}  KL {row['kl']:<8.5g} perplexity {row['perplexity']:g}")
+
+    def _save(self, state: State, at_once: bool) -> None:
+        options = self.options
+        if options.out and options.checkpoint_seconds != "off" and (at_once or time.monotonic() >= self._due):
+            if np.isfinite(state.y).all():
+                place = Location.of(self.given.data, options.out)
+                self.recorder.save_checkpoint(Checkpoint(options.record(), place, self.digest, state))
+            self._due = time.monotonic() + options.checkpoint_seconds

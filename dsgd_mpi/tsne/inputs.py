@@ -1,0 +1,133 @@
+"""From a source of rows to the points that are embedded, and their labels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array, Matrix, is_sparse, lengths_sq
+from ..comm.communicator import Communicator
+from ..data.load import Given, load
+from ..data.read import Source, is_name, read
+from ..data.schema import Schema, find_all
+from ..data.table import Table
+from ..errors import InputError, counted
+from ..options import Options
+from .components import principal_scores
+from .options import EmbedOptions
+
+_READING = (
+    "target",
+    "ignore",
+    "keep",
+    "categorical",
+    "spellings",
+    "header",
+    "decimal",
+    "date_format",
+    "encoding_version",
+)
+_MOST_DENSE_CELLS = 1 << 26
+
+
+@dataclass(frozen=True)
+class Labels:
+    name: str
+    values: Array
+    """Numbers, or places in `levels`; NaN where a cell is empty."""
+    levels: list[str] | None
+
+    @property
+    def cells(self) -> list[str | float]:
+        known = np.nan_to_num(self.values).tolist()
+        shown = [self.levels[int(v)] if self.levels else int(v) if v.is_integer() else v for v in known]
+        return ["" if is_empty else cell for cell, is_empty in zip(shown, np.isnan(self.values), strict=True)]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    points: Matrix
+    labels: Labels | None
+    notes: list[str]
+    left_out: list[str]
+
+
+def read_source(given: Given, options: EmbedOptions) -> Source:
+    return read(given.data, given.y, _reading(options))
+
+
+def _reading(options: EmbedOptions) -> Options:
+    return Options.of(**{name: getattr(options, name) for name in _READING}, validation="train", standardize=False)
+
+
+def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
+    reading = _reading(options)
+    if reading.target is None and source.target is None:
+        reading = replace(reading, target=_natural_target(source.table, given, reading))
+    target = Schema.of(source, reading, needs_target=False).match(source)[1]
+    data = load(given, reading, None, 1, Communicator(), lambda *_: source)
+    features, notes = data.training.held.features, data.notes[1:]
+    points, ranges = _scaled(features, "absmax" if options.scale == "auto" else options.scale)
+    if not points.shape[1]:
+        raise InputError(f"all rows of {source.table.source} are the same, so there is nothing to embed")
+    constant = data.encoding.columns.width - points.shape[1]
+    shape = f"{counted(len(source.table), 'row')}, {counted(points.shape[1], 'feature')}"
+    notes.insert(0, f"{source.table.source}: {shape}" + f", and {constant:,} that are constant" * bool(constant))
+    widest = 1 + int(np.searchsorted(np.cumsum(np.sort(ranges)[::-1] ** 2), 0.99 * (ranges @ ranges)))
+    if options.scale != "standardize" and widest <= min(3, len(ranges) // 2):
+        dwarfing = f"the {counted(widest, 'column')} whose range dwarfs all others"
+        if options.scale == "auto":
+            points = _scaled(features, "standardize")[0]
+            notes.append(f"standardised the columns, or the map would show only {dwarfing}; --scale absmax does not")
+        else:
+            notes.append(f"warning: with --scale {options.scale}, the map will show only {dwarfing}")
+    if options.pca and options.pca < min(points.shape):
+        points = principal_scores(points, options.pca)
+    schema = data.encoding.schema
+    left_out = [*map(schema.name, schema.ignored)]
+    if target is None:
+        hint = "; if a column holds them, name it with --target so that it is no feature" * is_name(given.data)
+        return Inputs(points, None, [*notes, f"no labels{hint}"], left_out)
+    notes.append(f"labels: {target.label(0) if source.target is None else 'as given'}")
+    return Inputs(points, _labels(target), notes, left_out)
+
+
+def _labels(target: Table) -> Labels:
+    name, values = target.name(0) if target.names else "label", target.column(0)
+    (codes, spelled), present = target.spellings(0), ~np.isnan(values)
+    is_plain = target.levels_of(0) is None and not target.code_like()
+    if is_plain and len(np.unique(codes[present])) == len(np.unique(values[present])):
+        return Labels(name, values, None)
+    levels = [spelling for spelling in spelled if spelling]
+    place_of = {spelling: place for place, spelling in enumerate(levels)}
+    return Labels(name, np.array([place_of.get(spelling, np.nan) for spelling in spelled], float)[codes], levels)
+
+
+def _natural_target(table: Table, given: Given, reading: Options) -> str | None:
+    if is_name(given.data) and str(given.data).startswith("example:"):
+        return str(table.width)
+    texts = table.texts().keys() - {*find_all(table, reading.ignore + reading.keep + reading.categorical)}
+    if len(texts) != 1 or table.width == 1:
+        return None
+    (column,) = texts
+    return table.name(column)
+
+
+def _scaled(points: Matrix, rule: str) -> tuple[Matrix, Array]:
+    """Without the constant columns, and each column's range after the scaling."""
+    low, high = (end.toarray().ravel() if is_sparse(end) else end for end in (points.min(axis=0), points.max(axis=0)))
+    points, low, high = points[:, np.flatnonzero(low < high)], low[low < high], high[low < high]
+    if not len(low):
+        return points, low
+    mean = np.asarray(points.mean(axis=0)).ravel()
+    if not is_sparse(points) or points.shape[0] * points.shape[1] <= min(_MOST_DENSE_CELLS, 30 * points.nnz):
+        points = points.toarray() if is_sparse(points) else np.ascontiguousarray(points)
+        points -= np.median(points[:: 1 + len(points) // 100], axis=0)  # which an outlier does not move
+    divisor = {"none": 1, "absmax": np.maximum(high - mean, mean - low).max(), "range": high.max() - low.min()}.get(
+        rule
+    )
+    if divisor is None:
+        within_one = points / (high - low)
+        variance = lengths_sq(within_one.T) / points.shape[0] - np.asarray(within_one.mean(axis=0)).ravel() ** 2
+        divisor = (high - low) * np.sqrt(variance)
+    scaled = points / divisor
+    return scaled.tocsr() if is_sparse(scaled) else scaled, (high - low) / divisor
