@@ -20,10 +20,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .arrays import Array
-from .data.arrays import from_python
-from .data.spellings import count_spellings, merges, tidy
+from .data.preprocessing.spellings import count_spellings, merges, tidy
+from .data.preprocessing.target import Target, text_classes
+from .data.readers.arrays import from_python
 from .data.table import Original
-from .data.target import Target, text_classes
 from .errors import listing
 from .options import Options
 from .training.api import train

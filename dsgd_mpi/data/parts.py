@@ -1,6 +1,5 @@
 """The files of one data set: a single one, which the coordinator reads, or one for each worker."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,22 +10,12 @@ from ..arrays import Array
 from ..comm.communicator import Communicator
 from ..errors import InputError, counted
 from ..options import Options
-from .layout import Known
-from .read import Reader, Source, is_name
+from .readers.dialect import ModelHints
+from .readers.source import Reader, Source, file_of, is_name, is_per_worker
 from .table import Table
 
 T = TypeVar("T")
 U = TypeVar("U")
-
-_WORKER = re.compile(r"\{worker(?::(\d*d?))?\}")
-
-
-def is_per_worker(data: Any) -> bool:
-    return is_name(data) and bool(_WORKER.search(str(data)))
-
-
-def file_of(worker: int, pattern: str) -> str:
-    return _WORKER.sub(lambda place: format(worker, place[1] or ""), pattern)
 
 
 @dataclass
@@ -53,7 +42,7 @@ class Parts(Generic[T]):
     def map(self, task: Callable[[T], U]) -> "Parts[U]":
         return Parts(self.comm.on_each(lambda: [task(part) for part in self.own]), self.per_worker, self.comm)
 
-    def survey(self, task: Callable[[T], U]) -> list[U]:
+    def allgather(self, task: Callable[[T], U]) -> list[U]:
         """On every rank, the task's result for all files in worker order."""
         return [result for results in self.comm.allgather(self.map(task).own) for result in results]
 
@@ -66,7 +55,7 @@ class Parts(Generic[T]):
         workers: int,
         comm: Communicator,
         read: Reader,
-        known: Known | None = None,
+        known: ModelHints | None = None,
     ) -> "Parts[Source]":
         """With `known`, these are validation rows."""
         role = "validation " if known else ""

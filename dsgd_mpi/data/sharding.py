@@ -1,5 +1,6 @@
-"""Bring each rank its rows, encoded a chunk at a time, so that no rank holds more than its share."""
+"""Which rows are held out, which worker gets which of the rest, and how they reach its rank."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,14 +10,73 @@ import numpy as np
 
 from ..arrays import Array, Matrix, aligned_zeros
 from ..comm.communicator import Communicator
-from .encoding import Encoding
+from ..errors import ImpossibleError, InputError, counted, unknown
 from .parts import Part, Parts
+from .preprocessing.encoding import Encoding
+
+PARTITIONS = ("shared", "iid", "contiguous", "by-label", "dirichlet")
 
 # A block of a full pass is worth a message only if it has this many rows.
 _LEAST_BLOCK = 256
 
 
-class Held(NamedTuple):
+def hold_out(strata: Array, share: float, random: np.random.Generator) -> Array:
+    """A mask of that share of the rows, and of each stratum. Every stratum keeps a row for training."""
+    order = random.permutation(len(strata))
+    order = order[np.argsort(strata.astype(np.int16)[order], kind="stable")]  # numpy sorts these by radix
+    count = max(1, round(share * len(order)))
+    # Evenly spaced along the strata, so that each gives its share to within a row.
+    held = np.zeros(len(order), bool)
+    held[order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]] = True
+    firsts = np.flatnonzero(np.diff(strata[order], prepend=np.nan))
+    held[order[firsts[np.logical_and.reduceat(held[order], firsts)]]] = False
+    return held
+
+
+def parse_partition(spec: str) -> tuple[str, float]:
+    name, colon, text = spec.partition(":")
+    if name not in PARTITIONS or (colon and name != "dirichlet"):
+        raise unknown("partition", spec, [*PARTITIONS[:-1], "dirichlet:A"])
+    try:
+        concentration = float(text) if name == "dirichlet" else 1.0
+    except ValueError:
+        concentration = math.nan
+    if not 0 < concentration < math.inf:
+        raise InputError("dirichlet takes a concentration above 0, as in dirichlet:0.5; smaller is more unlike")
+    return name, concentration
+
+
+def shards(spec: str, targets: Array, are_classes: bool, workers: int, random: np.random.Generator) -> list[Array]:
+    """Each worker's rows, as positions in `targets`."""
+    name, concentration = parse_partition(spec)
+    rows = len(targets)
+    if rows < workers:
+        raise ImpossibleError(
+            f"{counted(rows, 'training row')} cannot give each of {workers:,} workers a shard; "
+            "use fewer workers, or --partition shared"
+        )
+    if name == "dirichlet":
+        deciles = np.quantile(targets, np.linspace(0.1, 0.9, 9))
+        return _dirichlet(targets if are_classes else np.searchsorted(deciles, targets), concentration, workers, random)
+    if name == "by-label":
+        return np.array_split(np.argsort(targets, kind="stable"), workers)
+    return np.array_split(random.permutation(rows) if name == "iid" else np.arange(rows), workers)
+
+
+def _dirichlet(labels: Array, concentration: float, workers: int, random: np.random.Generator) -> list[Array]:
+    """Each label's rows are dealt in proportions drawn from Dirichlet(concentration), as in Hsu et al. (2019)."""
+    owner = np.empty(len(labels), int)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        owner[rows] = random.choice(workers, len(rows), p=random.dirichlet(np.full(workers, concentration)))
+    # A worker left with nothing takes a row that is not some other worker's first.
+    empty = np.setdiff1d(np.arange(workers), owner)
+    spare = np.delete(np.arange(len(labels)), np.unique(owner, return_index=True)[1])
+    owner[random.choice(spare, len(empty), replace=False)] = empty
+    return np.split(np.argsort(owner, kind="stable"), np.cumsum(np.bincount(owner))[:-1])
+
+
+class LocalRows(NamedTuple):
     features: Matrix
     targets: Array
     weights: Array
@@ -24,14 +84,14 @@ class Held(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class ShardedRows:
     """This rank's share of a set of rows.
 
     A full pass adds up fixed blocks in order. The blocks depend on the workers but not on the ranks,
     and so the sum does not either.
     """
 
-    held: Held
+    held: LocalRows
     blocks: Array
     """The start and stop of each of this rank's blocks, within `held`."""
     blocks_by_rank: list[int]
@@ -42,29 +102,29 @@ class Rows:
     def total(self) -> int:
         return int(self.sizes.sum())
 
-    def gathered(self, comm: Communicator) -> "Rows":
+    def gathered(self, comm: Communicator) -> "ShardedRows":
         """On the coordinator, the set as one process would hold it."""
         held = self.held
         if comm.bcast(len(held.targets)) < self.total and (parts := comm.gather(held)):
             held = _stacked(parts)
-        return Rows(held, _bounds(self.sizes), [len(self.sizes)], self.sizes)
+        return ShardedRows(held, _bounds(self.sizes), [len(self.sizes)], self.sizes)
 
 
-def cut(rows: Array, workers: int) -> list[Array]:
+def pass_blocks(rows: Array, workers: int) -> list[Array]:
     """Blocks for a full pass: at most one for each worker."""
     return np.array_split(rows, max(1, min(workers, len(rows) // _LEAST_BLOCK)))
 
 
 @dataclass(frozen=True)
-class Placement:
+class Sharder:
     encoding: Encoding
     dtype: str
     workers: int
 
-    def spread(self, parts: Parts[Part], blocks_of: Callable[[Part], list[Array]]) -> Rows:
+    def scatter(self, parts: Parts[Part], blocks_of: Callable[[Part], list[Array]]) -> ShardedRows:
         """Each block on one rank: its worker's, which for a worker's own file is where it was read."""
         comm, blocks = parts.comm, parts.map(blocks_of)
-        sizes = np.concatenate(blocks.survey(lambda each: [len(block) for block in each]))
+        sizes = np.concatenate(blocks.allgather(lambda each: [len(block) for block in each]))
         firsts = self._first_blocks(len(sizes), comm)
         if parts.per_worker:
             pairs = zip(parts.own, blocks.own, strict=True)
@@ -74,13 +134,13 @@ class Placement:
             wanted = np.split(np.concatenate(blocks.own[0]), ends) if comm.is_root else []
             held = self._deliver(parts.own[0] if comm.is_root else None, wanted, comm)
         own_sizes = sizes[firsts[comm.rank] : firsts[comm.rank + 1]]
-        return Rows(held, _bounds(own_sizes), np.diff(firsts).tolist(), sizes)
+        return ShardedRows(held, _bounds(own_sizes), np.diff(firsts).tolist(), sizes)
 
-    def replicate(self, parts: Parts[Part]) -> Rows:
+    def replicate(self, parts: Parts[Part]) -> ShardedRows:
         """All training rows on every rank."""
         comm = parts.comm
         alone = replace(parts, comm=Communicator())
-        rows = comm.on_root(lambda: self.spread(alone, lambda part: cut(part.training, self.workers)))
+        rows = comm.on_root(lambda: self.scatter(alone, lambda part: pass_blocks(part.training, self.workers)))
         firsts = self._first_blocks(len(rows.sizes), comm)
         own = rows.blocks[firsts[comm.rank] : firsts[comm.rank + 1]]
         return replace(rows, blocks=own, blocks_by_rank=np.diff(firsts).tolist())
@@ -89,7 +149,7 @@ class Placement:
         """Block j belongs to worker j M / blocks. For each rank, its first block; and then the end."""
         return np.searchsorted(np.arange(blocks) * self.workers // blocks, comm.blocks(self.workers))
 
-    def _deliver(self, part: Part | None, wanted: list[Array], comm: Communicator) -> Held:
+    def _deliver(self, part: Part | None, wanted: list[Array], comm: Communicator) -> LocalRows:
         """Give rank r the rows `wanted[r]` of a file that only the coordinator has."""
 
         def labels(rows: Array) -> tuple[Array, Array]:
@@ -110,7 +170,7 @@ class Placement:
             features = aligned_zeros((len(targets), self.encoding.columns.width), self.dtype)
             for where, chunk in pieces:
                 features[where] = chunk
-        return Held(features, targets, weights)
+        return LocalRows(features, targets, weights)
 
     def _pieces(self, part: Part | None, wanted: list[Array], comm: Communicator) -> Iterator[tuple[Array, Matrix]]:
         """For each chunk of the file, this rank's rows of it and their places among all of its rows."""
@@ -132,12 +192,12 @@ def _bounds(sizes: Array) -> Array:
     return np.column_stack([ends - sizes, ends])
 
 
-def _stacked(parts: list[Held]) -> Held:
+def _stacked(parts: list[LocalRows]) -> LocalRows:
     if len(parts) == 1:
         return parts[0]
     features, targets, weights = zip(*parts, strict=True)
     if isinstance(features[0], np.ndarray):
-        return Held(np.concatenate(features), np.concatenate(targets), np.concatenate(weights))
+        return LocalRows(np.concatenate(features), np.concatenate(targets), np.concatenate(weights))
     from scipy import sparse
 
-    return Held(sparse.vstack(features, "csr"), np.concatenate(targets), np.concatenate(weights))
+    return LocalRows(sparse.vstack(features, "csr"), np.concatenate(targets), np.concatenate(weights))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.text import read_utf8
+from ..data.readers.text import read_utf8
 from ..errors import InputError, unknown
 
 _KEYS = ("latency_seconds", "bytes_per_second", "doctor")

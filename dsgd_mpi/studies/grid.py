@@ -10,9 +10,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.load import Given
-from ..data.parts import file_of
-from ..data.text import read_utf8
+from ..data.dataset import Given
+from ..data.readers.source import file_of
+from ..data.readers.text import read_utf8
 from ..errors import InputError, unknown
 from ..methods import Method
 from ..options import Options

@@ -8,9 +8,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..comm.communicator import Communicator
-from ..data.layout import Known
-from ..data.load import Data, Given, load
-from ..data.read import Source, file_digest, is_name, read
+from ..data.dataset import Dataset, Given, load
+from ..data.readers.dialect import ModelHints
+from ..data.readers.source import Source, file_digest, is_name, read
 from ..errors import ImpossibleError
 from ..methods import Method
 from ..models.catalogue import Task, resolve
@@ -104,11 +104,11 @@ class Runner(Supplier):
             lambda: Supplier.topology(self, options, ranks),
         )
 
-    def data(self, given: Given, options: Options, task: Task | None, workers: int, comm: Communicator) -> Data:
+    def data(self, given: Given, options: Options, task: Task | None, workers: int, comm: Communicator) -> Dataset:
         key = tuple(_identity(value) for name, value in vars(options).items() if name not in _NOT_ABOUT_ROWS)
         return self._once("data", (*key, task, workers), lambda: load(given, options, task, workers, comm, self._read))
 
-    def _read(self, data: Any, y: Any, options: Options, role: str, known: Known | None) -> Source:
+    def _read(self, data: Any, y: Any, options: Options, role: str, known: ModelHints | None) -> Source:
         key = _identity(data), id(y), options.header, options.decimal, role, known
         return self._once("source", key, lambda: read(data, y, options, role, known))
 

@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from ..data.text import format_suffix, read_unpacked, read_utf8, reading
+from ..data.readers.text import format_suffix, read_unpacked, read_utf8, reading
 from ..errors import InputError
 from ..options import Options
 from .edge_list import is_edge_list, read_edge_list, split_lines, without_comment
@@ -74,13 +74,13 @@ def square(values: Any, name: str) -> Any:
 
 
 def _read_matrix(path: Path, text: bytes) -> Any:
-    from ..data.columns import Columns
-    from ..data.delimited import read_delimited
+    from ..data.preprocessing.features import FeatureEncoder
+    from ..data.readers.delimited import read_delimited
 
     table = read_delimited(path, text, Options())
     if table.names and table.width == len(table) + 1:  # the rows are named too
         table = table.select(range(1, table.width))
-    return np.concatenate([chunk for _, chunk in Columns(table.width).expand(table)])
+    return np.concatenate([chunk for _, chunk in FeatureEncoder(table.width).expand(table)])
 
 
 def _read_gml(path: Path) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from .._jit import kind_of, warm_up
 from ..arrays import Array
 from ..comm.communicator import Communicator
-from ..data.sharding import Rows
+from ..data.sharding import ShardedRows
 from ..models.full_pass import Pass, block_sums
 from ..models.penalties import add_penalty_gradient
 from ..models.protocol import Buffers
@@ -99,5 +99,5 @@ class Evaluator:
         return Evaluation(loss, mean[:-1], loss + penalty.value(x), gradient, float(gradient @ gradient))
 
 
-def _is_shared_out(rows: Rows) -> bool:
+def _is_shared_out(rows: ShardedRows) -> bool:
     return any(rows.blocks_by_rank[1:])

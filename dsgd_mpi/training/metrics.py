@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..comm.communicator import Communicator
-from ..data.sharding import Rows
+from ..data.sharding import ShardedRows
 from ..errors import InputError
 from ..models.custom import Custom
 from .predictor import Predictor, class_numbers
@@ -14,7 +14,7 @@ from .predictor import Predictor, class_numbers
 _CHUNK = 4096
 
 
-def on_rows(predictor: Predictor, rows: Rows, comm: Communicator) -> dict[str, float]:
+def on_rows(predictor: Predictor, rows: ShardedRows, comm: Communicator) -> dict[str, float]:
     """Accuracy or R2 on rows that are spread over the ranks. Every row counts the same."""
     if not _has_quality(predictor):
         return {}

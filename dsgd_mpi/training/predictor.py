@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Matrix
-from ..data.encoding import Encoding
-from ..data.read import read
-from ..data.spellings import category_codes
+from ..data.preprocessing.encoding import Encoding
+from ..data.preprocessing.spellings import category_codes
+from ..data.readers.source import read
 from ..data.table import Table
 from ..errors import InputError
 from ..models.architectures import Architecture, Layers, Point, Squashed

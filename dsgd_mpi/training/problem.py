@@ -11,10 +11,9 @@ from scipy import sparse
 
 from ..arrays import Array, dense
 from ..comm.communicator import Communicator
-from ..data.load import Data, Given, load
-from ..data.partition import parse_partition
-from ..data.sharding import Rows
-from ..data.text import reading
+from ..data.dataset import Dataset, Given, load
+from ..data.readers.text import reading
+from ..data.sharding import ShardedRows, parse_partition
 from ..errors import InputError, counted, listing
 from ..gossip.mixer import Mixer
 from ..memory import require_memory
@@ -36,7 +35,7 @@ _START_STREAM = 3
 @dataclass(frozen=True)
 class Problem:
     options: Options
-    data: Data
+    data: Dataset
     topology: Topology
     method: Method
     model_name: str
@@ -67,7 +66,7 @@ class Problem:
     def checks_training(self) -> bool:
         return self.check == "training" or self.data.validation is self.data.training
 
-    def changed(self, data: Data | None = None, **options: Any) -> "Problem":
+    def changed(self, data: Dataset | None = None, **options: Any) -> "Problem":
         settled = self.topology, self.method, self.model_name, self.architecture, self.start
         return _problem(replace(self.options, **options), data or self.data, *settled)
 
@@ -98,7 +97,7 @@ class Supplier:
 
     def data(
         self, given: Given, options: Options, task: catalogue.Task | None, workers: int, comm: Communicator
-    ) -> Data:
+    ) -> Dataset:
         return load(given, options, task, workers, comm)
 
 
@@ -146,7 +145,7 @@ def _topology(options: Options, method: Method, comm: Communicator, supplier: Su
     return topology
 
 
-def _require_room(parameters: int, data: Data, workers: int, comm: Communicator) -> None:
+def _require_room(parameters: int, data: Dataset, workers: int, comm: Communicator) -> None:
     # Four for each of this rank's workers; on the coordinator also everyone's parameters, gradients and checks.
     vectors = 4 * len(data.shards) + (3 * workers + 20) * comm.is_root + 4
     size = vectors * parameters * data.training.held.features.dtype.itemsize
@@ -155,7 +154,7 @@ def _require_room(parameters: int, data: Data, workers: int, comm: Communicator)
 
 def _problem(
     options: Options,
-    data: Data,
+    data: Dataset,
     topology: Topology,
     method: Method,
     name: str,
@@ -164,7 +163,7 @@ def _problem(
 ) -> Problem:
     encoding, rows, workers = data.encoding, data.training.total, topology.workers
 
-    def bind(rows: Rows) -> Model:
+    def bind(rows: ShardedRows) -> Model:
         return architecture.bind(rows.held.features, encoding.scaling.offset, rows.held.targets, rows.held.weights)
 
     l2 = options.l2 if options.l2 is not None else 0.0 if name in ("custom", "torch", "location") else 1 / rows
@@ -194,7 +193,7 @@ def _problem(
     )
 
 
-def _start(architecture: Architecture, data: Data, options: Options) -> Array:
+def _start(architecture: Architecture, data: Dataset, options: Options) -> Array:
     if options.init is None:
         start = architecture.initial(np.random.default_rng([options.seed, _START_STREAM]))
     else:

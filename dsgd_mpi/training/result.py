@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .. import runs
 from ..arrays import Array
-from ..data.encoding import Encoding
+from ..data.preprocessing.encoding import Encoding
 from ..errors import InputError
 from ..models import catalogue
 from ..models.custom import import_model

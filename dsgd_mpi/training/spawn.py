@@ -18,9 +18,9 @@ from ..arrays import is_sparse
 from ..comm.connect import connect
 from ..comm.launch import launch
 from ..comm.launcher import is_first_process
-from ..data.arrays import from_python
-from ..data.load import Given
-from ..data.read import is_name
+from ..data.dataset import Given
+from ..data.readers.arrays import from_python
+from ..data.readers.source import is_name
 from ..data.table import Original, Table
 from ..errors import InputError, JobError, listing
 from ..options import Options

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..data.location import Location
+from ..data.readers.source import Location
 from ..errors import InputError
 from ..runs.archive import Format
 from .descent import State

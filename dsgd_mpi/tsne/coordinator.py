@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..data.load import Given
-from ..data.location import Location
-from ..data.read import Source
+from ..data.dataset import Given
+from ..data.readers.source import Location, Source
 from ..errors import InputError, counted
 from ..runs import Recorder, as_csv
 from ..runs.progress import Progress

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Matrix
-from ..data.read import is_name, read
+from ..data.readers.source import is_name, read
 from ..errors import InputError, unknown
 from ..options import Options
 from .components import principal_scores

@@ -4,7 +4,7 @@ import pandas as pd
 from harness import Contender, race
 from real_data import FOLDER
 
-from dsgd_mpi.data.read import read
+from dsgd_mpi.data.readers.source import read
 from dsgd_mpi.options import Options
 
 

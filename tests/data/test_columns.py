@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from dsgd_mpi.data import cells
-from dsgd_mpi.data.scaling import Moments, Scaling
+from dsgd_mpi.data.preprocessing.scaling import Moments, Scaling
 
 RANDOM = np.random.default_rng(0)
 DAYS, KINDS = RANDOM.integers(400, size=200), RANDOM.choice(["a", "b", "c"], 200)

@@ -11,8 +11,8 @@ import pytest
 from helpers import train
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dsgd_mpi.data.read import read
-from dsgd_mpi.data.text import read_utf8
+from dsgd_mpi.data.readers.source import read
+from dsgd_mpi.data.readers.text import read_utf8
 from dsgd_mpi.options import Options
 
 RANDOM = np.random.default_rng(0)

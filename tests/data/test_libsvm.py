@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import datasets
 
-from dsgd_mpi.data.read import read
+from dsgd_mpi.data.readers.source import read
 from dsgd_mpi.options import Options
 
 X = sparse.random_array((90, 30), density=0.1, rng=0).toarray()

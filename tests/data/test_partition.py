@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from dsgd_mpi.data.partition import hold_out, shards
+from dsgd_mpi.data.sharding import hold_out, shards
 
 LABELS = st.lists(st.integers(0, 4), min_size=1, max_size=200).map(lambda labels: np.array(labels, float))
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import parquet
 
 import dsgd_mpi
-from dsgd_mpi.data.arrow import read_feather, read_parquet
+from dsgd_mpi.data.readers.arrow import read_feather, read_parquet
 from dsgd_mpi.estimators import DSGDClassifier
 
 RANDOM = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from helpers import DSGD, run, strictly, train
 from scipy import stats
 
 import dsgd_mpi
-from dsgd_mpi.data import read
+from dsgd_mpi.data.readers import source
 from dsgd_mpi.runs.journal import Journal
 from dsgd_mpi.studies import report as study_report
 from dsgd_mpi.studies.cost import Link, Workload
@@ -104,8 +104,8 @@ def test_files_of_one_name_are_told_apart():
 
 
 def test_the_data_is_read_once(monkeypatch):
-    reads, example = [], read.read_example
-    monkeypatch.setattr(read, "read_example", lambda name: (reads.append(name), example(name))[1])
+    reads, example = [], source.read_example
+    monkeypatch.setattr(source, "read_example", lambda name: (reads.append(name), example(name))[1])
     study(IRIS | {"vary": {"partition": ["iid", "shared"]}})
     assert reads == ["iris"]
 

@@ -10,7 +10,7 @@ import scipy.linalg  # noqa: F401 (loaded now, so that a limit on threads covers
 
 from ...arrays import Array, Matrix, is_sparse
 from ...comm.communicator import Communicator
-from ...data.sharding import Rows
+from ...data.sharding import ShardedRows
 from ...memory import require_memory
 from ...models.architectures import Layers, Squashed
 from ...models.custom import Custom
@@ -133,7 +133,7 @@ class Facts:
     def _has_one_set(self) -> bool:
         return self.problem.data.validation is self.problem.data.training
 
-    def _design(self, rows: Rows) -> Design:
+    def _design(self, rows: ShardedRows) -> Design:
         features, labels, weights = rows.held
         intercept = bool(self._linear and self._linear.intercept)
         weights = weights if len(weights) else np.ones(len(labels))

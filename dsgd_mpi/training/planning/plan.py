@@ -9,7 +9,7 @@ import numpy as np
 
 from ...arrays import is_sparse
 from ...comm.communicator import Communicator
-from ...data.load import Given
+from ...data.dataset import Given
 from ...methods.registry import features
 from ...options import Options
 from ...runs.life_cycle import agreed

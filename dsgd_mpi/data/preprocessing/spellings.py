@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..arrays import Array
-from . import cells
-from .table import Table
+from ...arrays import Array
+from .. import cells
+from ..table import Table
 
 # How many times as common as a stray the usual spelling is. Case seldom matters in a word, and often in a code.
 STRAY_WORD, _STRAY_CODE = 3, 20

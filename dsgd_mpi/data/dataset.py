@@ -1,4 +1,4 @@
-"""The whole way from a data set's name to the rows that this rank trains and checks on."""
+"""From a data set's name to this rank's training and validation rows, with notes on what was done to them."""
 
 import hashlib
 import socket
@@ -9,29 +9,27 @@ import numpy as np
 
 from ..arrays import Array
 from ..comm.communicator import Communicator
-from ..errors import InputError, listing
+from ..errors import InputError, counted, listing
 from ..memory import require_memory
 from ..models.catalogue import Task
 from ..options import Options
-from . import fit_encoding
-from .columns import Columns
-from .encoding import Encoding
-from .notes import describe, describe_merges
-from .partition import hold_out, shards
 from .parts import Part, Parts
-from .read import Reader, Source, is_name, read
-from .scaling import Scaling
-from .schema import Schema, find_all, pandas_index
-from .sharding import Placement, Rows, cut
+from .preprocessing.column_types import learn_identifiers, learn_kinds
+from .preprocessing.encoding import Encoding, Schema, find_all, pandas_index
+from .preprocessing.features import FeatureEncoder, learn_columns, learn_moments
+from .preprocessing.scaling import Moments, Scaling
+from .preprocessing.spellings import count_spellings, group_alike, merges
+from .preprocessing.target import Target, learn_target, refuse_identifier, row_weights, standardized, weigh
+from .readers.source import Reader, Source, is_name, read
+from .sharding import ShardedRows, Sharder, hold_out, pass_blocks, shards
 from .table import Table
-from .target import Target
-from .task import learn_target, refuse_identifier
-from .weights import row_weights, weigh
 
 # Each use of the seed draws from a stream of its own.
 _SPLIT_STREAM, _PARTITION_STREAM = 1, 2
 
 _BYTES_A_FEATURE = 130  # measured: its moments and scaling, and their temporaries
+
+_FEW_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,9 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Data:
-    training: Rows
-    validation: Rows
+class Dataset:
+    training: ShardedRows
+    validation: ShardedRows
     shards: Array
     """For each of this rank's workers, the start and stop of the training rows that it samples."""
     shard_weights: Array
@@ -74,14 +72,14 @@ class Data:
 
 def load(
     given: Given, options: Options, task: Task | None, workers: int, comm: Communicator, reader: Reader = read
-) -> Data:
+) -> Dataset:
     """`task` is None for a model without a target."""
     sources = Parts.read(given.data, given.y, options, workers, comm, reader)
-    schemas = sources.survey(lambda source: Schema.of(source, options, task is not None))
+    schemas = sources.allgather(lambda source: Schema.of(source, options, task is not None))
     schema = schemas[0].widened(schemas)
     parts = sources.map(lambda source: _part(source, schema, given, task is not None))
-    categorical = sources.survey(lambda source: find_all(source.table, options.categorical))[0]
-    kept = sources.survey(lambda source: find_all(source.table, options.keep))[0]
+    categorical = sources.allgather(lambda source: find_all(source.table, options.categorical))[0]
+    kept = sources.allgather(lambda source: find_all(source.table, options.keep))[0]
 
     # A bare array is taken to be features that the caller has chosen.
     is_table = comm.bcast(schema.names is not None or is_name(given.data))
@@ -94,13 +92,13 @@ def load(
         target, other_task = learn_target(targets, task, schema.target in categorical, options)
     _split(parts, target, options)
     if target is not None and target.classes is None and task != "as given" and options.standardize:
-        target = fit_encoding.standardized(target, parts, options.intercept)
+        target = standardized(target, parts, options.intercept)
         parts.map(lambda part: _label(part, target))
 
     schema, columns = _columns(parts, schema, categorical, kept, is_table, options)
     is_shared = options.partition == "shared" and not parts.per_worker
     _require_room(parts, columns, options, is_shared, workers)
-    moments = fit_encoding.learn_moments(parts, columns)
+    moments = learn_moments(parts, columns)
     encoding = Encoding(schema, columns, Scaling.fit(moments, bool(options.standardize), options.intercept), target)
 
     checked, digested = parts, [sources]
@@ -108,24 +106,26 @@ def load(
         checked, other_sources = _validation_parts(encoding, options, workers, comm, reader)
         digested.append(other_sources)
     weighted = [parts, checked] if options.out else []
-    weight_digests = [digest for each in weighted for digest in each.survey(_weight_digest) if digest]
+    weight_digests = [digest for each in weighted for digest in each.allgather(_weight_digest) if digest]
     weigh(parts, checked, target, options)
 
-    placement = Placement(encoding, "float64" if columns.sparse else np.dtype(options.dtype).name, workers)
+    sharder = Sharder(encoding, "float64" if columns.sparse else np.dtype(options.dtype).name, workers)
     own = comm.share(workers)
     if is_shared:
-        training = placement.replicate(parts)
+        training = sharder.replicate(parts)
         own_shards, shard_weights = np.tile([0, training.total], (len(own), 1)), np.ones(len(own))
     else:
-        training = placement.spread(parts, lambda part: _shards(part, parts.per_worker, target, options, workers))
+        training = sharder.scatter(parts, lambda part: _shards(part, parts.per_worker, target, options, workers))
         own_shards, shard_weights = training.blocks, training.sizes[own] * workers / training.total
     validation = training
     if not _validates_on_training(options):
-        validation = placement.spread(checked, lambda part: cut(part.validation, 1 if checked.per_worker else workers))
+        validation = sharder.scatter(
+            checked, lambda part: pass_blocks(part.validation, 1 if checked.per_worker else workers)
+        )
         if not validation.total:
             comm.refuse("there are too few rows to hold any out for validation; pass --validation train")
 
-    return Data(
+    return Dataset(
         training,
         validation,
         own_shards,
@@ -133,7 +133,7 @@ def load(
         is_shared,
         encoding,
         encoding.scaling.mean_squared_length(moments),
-        [named for each in digested for named in each.survey(_named_digest)] if options.out else [],
+        [named for each in digested for named in each.allgather(_named_digest)] if options.out else [],
         weight_digests,
         describe(
             str(given.data) if is_name(given.data) else "X",
@@ -187,26 +187,26 @@ def _split(parts: Parts[Part], target: Target | None, options: Options) -> None:
 
 def _columns(
     parts: Parts[Part], schema: Schema, categorical: list[int], keep: list[int], is_table: bool, options: Options
-) -> tuple[Schema, Columns]:
+) -> tuple[Schema, FeatureEncoder]:
     """How to encode the features, once those that only identify a row are left out."""
     features = schema.features
     as_categories, to_keep = (set(np.flatnonzero(np.isin(features, each)).tolist()) for each in (categorical, keep))
     settled = {}
     if not is_table:
-        to_keep = to_keep.union(*parts.survey(lambda part: part.features.code_like()))
+        to_keep = to_keep.union(*parts.allgather(lambda part: part.features.code_like()))
     elif options.encoding_version > 1:
-        numbering = fit_encoding.learn_identifiers(parts) - to_keep
+        numbering = learn_identifiers(parts) - to_keep
         if len(numbering) < len(features):  # with nothing else to learn from, they are meant as features
             settled = dict.fromkeys(sorted(numbering), "identifier")
-    kinds = fit_encoding.learn_kinds(parts, settled | dict.fromkeys(as_categories, "category"), to_keep, options)
+    kinds = learn_kinds(parts, settled | dict.fromkeys(as_categories, "category"), to_keep, options)
     if identifiers := [j for j in sorted(kinds) if kinds[j] == "identifier"]:
         kept, left_out = np.delete(np.arange(len(features)), identifiers), features[identifiers].tolist()
         note = f"left out, as nearly every row differs: {listing(map(schema.name, left_out))} (--keep overrides)"
-        schema = parts.survey(lambda part: schema.ignoring(left_out, part.features.source))[0]
+        schema = parts.allgather(lambda part: schema.ignoring(left_out, part.features.source))[0]
         kinds = {new: kinds[old] for new, old in enumerate(kept.tolist()) if old in kinds}
         for part in parts.own:
             part.features = replace(part.features.select(kept), notes=[*part.features.notes, note])
-    return schema, fit_encoding.learn_columns(parts, kinds, options)
+    return schema, learn_columns(parts, kinds, options)
 
 
 def _shards(part: Part, per_worker: bool, target: Target | None, options: Options, workers: int) -> list[Array]:
@@ -236,9 +236,9 @@ def _validation_parts(
     return sources.map(prepared), sources
 
 
-def _require_room(parts: Parts[Part], columns: Columns, options: Options, is_shared: bool, workers: int) -> None:
+def _require_room(parts: Parts[Part], columns: FeatureEncoder, options: Options, is_shared: bool, workers: int) -> None:
     comm = parts.comm
-    rows = sum(parts.survey(lambda part: len(part.features)))
+    rows = sum(parts.allgather(lambda part: len(part.features)))
     share = 1 if is_shared else len(comm.share(workers)) / workers
     row_bytes = 0 if columns.sparse else columns.width * np.dtype(options.dtype).itemsize
     size = rows * share * row_bytes + _BYTES_A_FEATURE * columns.width
@@ -254,3 +254,75 @@ def _named_digest(source: Source) -> tuple[str, str]:
 
 def _weight_digest(part: Part) -> str | None:
     return None if part.weights is None else hashlib.sha256(part.weights.data).hexdigest()
+
+
+def describe(
+    name: str,
+    parts: Parts[Part],
+    encoding: Encoding,
+    moments: Moments,
+    training: ShardedRows,
+    validation: ShardedRows,
+    shared: bool,
+    other_task: str,
+) -> list[str]:
+    columns, target = encoding.columns, encoding.target
+    rows, unlabelled = np.sum(parts.allgather(lambda part: (len(part.targets), np.isnan(part.targets).sum())), axis=0)
+    checked = "and also validate" if validation is training else f"and {validation.total:,} validate"
+    notes = [
+        f"{name}: {counted(rows, 'row')}, {counted(columns.width, 'feature')}{', sparse' * columns.sparse}; "
+        f"{training.total:,} rows train {checked}"
+    ]
+    if target is not None:
+        remedy = f"; if that is wrong, pass --task {other_task}" if other_task else ""
+        notes.append(f"target: {target.describe()}{remedy}")
+    if unlabelled:
+        notes.append(f"left out {counted(unlabelled, 'row')} with no target")
+    if not shared and training.sizes.min() < _FEW_ROWS:
+        notes.append(
+            f"warning: the smallest shard has only {counted(training.sizes.min(), 'row')}, so the fit may suffer"
+        )
+    if not parts.own:
+        return notes  # only the coordinator's notes are shown, and it has a file
+
+    table = parts.own[0].features
+    gaps = moments.rows - moments.present[: len(columns.numeric)]
+    treated = {
+        "encoded as categories": [f"{table.name(j)} ({len(names)})" for j, names in columns.categories.items()],
+        "spellings that stay apart, unless --spellings merged": [
+            f"{table.name(j)} ({' and '.join(map(repr, group))})"
+            for j, names in columns.categories.items()
+            for group in group_alike(names).values()
+            if len(group) > 1
+        ],
+        "read as dates": [table.name(j) for j in columns.dates],
+        f"filled {counted(gaps.sum(), 'empty training cell')} with the mean": [
+            table.name(j) for j in columns.numeric[gaps > 0]
+        ],
+    }
+    numbered = "" if table.names else "column "
+    return [
+        *notes,
+        *table.notes,
+        *(f"{what}: {numbered}{listing(names)}" for what, names in treated.items() if names),
+    ]
+
+
+def describe_merges(data_sets: list[Parts[Part]], encoding: Encoding) -> list[str]:
+    """A line for each column in which a spelling was read as another."""
+    target = encoding.target
+
+    def in_file(part: Part) -> list[tuple[str, str]]:
+        columns = [(part.features, j, names) for j, names in encoding.columns.categories.items()]
+        if target and target.is_text and part.target:
+            columns.append((part.target, 0, [str(label) for label in target.classes or ()]))
+        return [
+            (table.label(j), merge) for table, j, names in columns for merge in merges(count_spellings(table, j), names)
+        ]
+
+    by_column: dict[str, set[str]] = {}
+    for parts in data_sets:
+        for found in parts.allgather(in_file):
+            for column, merge in found:
+                by_column.setdefault(column, set()).add(merge)
+    return [f"merged spellings in {column}: {listing(sorted(found))}" for column, found in by_column.items()]

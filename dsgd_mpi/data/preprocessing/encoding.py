@@ -1,17 +1,22 @@
-"""Which columns are the features and the target, and how to find them again in another table."""
+"""All that a run learned about its data, which a model needs in order to read new rows."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Array, is_sparse
-from ..errors import InputError, counted, listing
-from ..options import Options
-from .cells import name_key
-from .read import Source
-from .table import Original, Table
+from ...arrays import Array, Matrix, is_sparse
+from ...errors import InputError, counted, listing
+from ...options import Options
+from ..cells import key, name_key
+from ..readers.dialect import ModelHints
+from ..readers.source import Source
+from ..table import Original, Table
+from .features import FeatureEncoder
+from .scaling import Scaling
+from .target import Target
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -133,3 +138,58 @@ def find_all(table: Table, wanted: tuple[str, ...]) -> list[int]:
     names = set(table.names or ())
     parts = [part for item in wanted for part in ([item] if item in names else item.split(","))]
     return [table.find(part) for part in parts if part.strip()]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    schema: Schema
+    columns: FeatureEncoder
+    scaling: Scaling
+    target: Target | None
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return self.target.classes if self.target else None
+
+    @property
+    def known(self) -> ModelHints:
+        schema = self.schema
+        widths = {schema.width, schema.width - (schema.target is not None), self.columns.count}
+        categories = frozenset(key(name) for names in self.columns.categories.values() for name in names)
+        return ModelHints(frozenset(map(name_key, schema.names or ())), frozenset(widths), categories, schema.decimal)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """In the order of a linear model's weights. A category is written column=category."""
+        names = [self.schema.name(j) for j in self.schema.features]
+        categories = [f"{names[j]}={each}" for j, values in self.columns.categories.items() for each in values]
+        return [names[j] for j in self.columns.numeric] + categories
+
+    def features(self, table: Table, wanted: Array | None = None) -> Iterator[tuple[Array, Matrix]]:
+        """The features that `schema` matched, as the model takes them, in chunks with their rows' numbers."""
+        return ((rows, self.scaling.apply(chunk, float)) for rows, chunk in self.columns.expand(table, wanted))
+
+    def record(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What JSON can hold, and the arrays."""
+        target = self.target and asdict(self.target)
+        return {"schema": asdict(self.schema), "columns": asdict(self.columns), "target": target}, vars(self.scaling)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], arrays: Mapping[str, Array]) -> Self:
+        if "version" not in record["schema"]:
+            record = _from_format_1(record)
+        columns = dict(record["columns"])
+        for by_column in ("dates", "categories"):  # JSON's keys are text
+            columns[by_column] = {int(j): value for j, value in columns[by_column].items()}
+        scaling = Scaling(arrays["fill"], arrays["center"], arrays["factor"])
+        return cls(
+            Schema(**record["schema"]),
+            FeatureEncoder(**columns),
+            scaling,
+            record["target"] and Target(**record["target"]),
+        )
+
+
+def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    target = record["target"] and record["target"] | {"is_folded": True}
+    return record | {"schema": record["schema"] | {"version": 1}, "target": target}

@@ -15,13 +15,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from ..arrays import Array
-from ..errors import InputError, counted
-from ..options import Options
+from ...arrays import Array
+from ...errors import InputError, counted
+from ...options import Options
+from ..cells import MISSING, is_value, key
+from ..table import Original, Spellings, Table
 from .arrow import as_spellings, as_table
-from .cells import MISSING, is_value, key
-from .layout import COMMENT, Known, Layout, Record, find_layout, ragged, records
-from .table import Original, Spellings, Table
+from .dialect import COMMENT, Dialect, ModelHints, Record, find_dialect, ragged, records
 
 _BLOCK_BYTES_PER_COLUMN = 2500
 _TOTALS = {"total", "totals", "grand total", "sum"}
@@ -30,26 +30,28 @@ _CODE = r"(0\d+|-?\d{16,})"
 _WINDOWS, _WINDOW_BYTES = 32, 1 << 13
 
 
-def read_delimited(path: Path, text: bytes, options: Options, known: Known | None = None) -> Table:
+def read_delimited(path: Path, text: bytes, options: Options, known: ModelHints | None = None) -> Table:
     leading = re.match(rb"(?:\s*(#+ .*))*", text)
     text, comments = COMMENT.subn(b"", text) if b"#" in text else (text, 0)
-    layout = find_layout(text, (leading and leading[1]) or b"", str(path), options, known)
+    dialect = find_dialect(text, (leading and leading[1]) or b"", str(path), options, known)
     repeats = 0
     if options.encoding_version > 1:
-        text, repeats = _without_repeated_header(text, layout)
+        text, repeats = _without_repeated_header(text, dialect)
 
     def rows() -> Iterator[Record]:
         """The data again, slowly, to find the line that a message should name."""
-        found = records(text, layout.separator)
+        found = records(text, dialect.separator)
         return (
-            row for row in found if row.line >= layout.first_line and (len(row.cells) == layout.width or any(row.cells))
+            row
+            for row in found
+            if row.line >= dialect.first_line and (len(row.cells) == dialect.width or any(row.cells))
         )
 
     try:
-        parsed = as_table(str(path), _parse(text, layout))
+        parsed = as_table(str(path), _parse(text, dialect))
     except pa.ArrowInvalid as error:
-        odd = next((row for row in rows() if len(row.cells) != layout.width), None)
-        raise (ragged(str(path), odd, layout.width) if odd else _unparsable(path, text, error)) from None
+        odd = next((row for row in rows() if len(row.cells) != dialect.width), None)
+        raise (ragged(str(path), odd, dialect.width) if odd else _unparsable(path, text, error)) from None
 
     kept = np.arange(len(parsed))
     if known is None:  # rows for a model are all kept, so that its predictions line up with them
@@ -62,22 +64,22 @@ def read_delimited(path: Path, text: bytes, options: Options, known: Known | Non
     if not len(kept):
         raise InputError(f"{path} has a header but no rows; if that line is data, pass --header no")
     cells = parsed.matrix if len(kept) == len(parsed) else parsed.matrix[kept]
-    notes = [] if layout.header else ["found no header, so the columns go by their numbers"]
+    notes = [] if dialect.header else ["found no header, so the columns go by their numbers"]
     notes += [f"skipped {counted(comments, 'comment line')}"] * (comments > 0)
     if repeats:
         notes.append(f"skipped {counted(repeats, 'repeated header')}")
-    table = Table.of(str(path), cells, levels=parsed.levels, decimal=layout.decimal, place=line_of, notes=notes)
+    table = Table.of(str(path), cells, levels=parsed.levels, decimal=dialect.decimal, place=line_of, notes=notes)
     if table.levels and b'"' in text:
-        _refuse_open_quotes(table, layout, text.count(b'"') % 2 == 1)
-    table, start = _trimmed(table, layout.header, known)
-    return replace(table, original=_original(table, text, layout, kept[: len(table)], start))
+        _refuse_open_quotes(table, dialect, text.count(b'"') % 2 == 1)
+    table, start = _trimmed(table, dialect.header, known)
+    return replace(table, original=_original(table, text, dialect, kept[: len(table)], start))
 
 
-def _without_repeated_header(text: bytes, layout: Layout) -> tuple[bytes, int]:
+def _without_repeated_header(text: bytes, dialect: Dialect) -> tuple[bytes, int]:
     """Files that were joined end to end each bring their header. Blanking it keeps the lines' numbers."""
-    if not layout.header or layout.width < 2 or all(map(is_value, filter(None, layout.header))):
+    if not dialect.header or dialect.width < 2 or all(map(is_value, filter(None, dialect.header))):
         return text, 0
-    above = list(islice(BytesIO(text), layout.first_line - 1))
+    above = list(islice(BytesIO(text), dialect.first_line - 1))
     start, header = sum(map(len, above)), above[-1].strip() if above else b""
     if not header or text.find(header, start) < 0:
         return text, 0
@@ -91,14 +93,14 @@ def _unparsable(path: Path, text: bytes, error: Exception) -> InputError:
     return InputError(f"cannot read {path}; is a quote left open? {str(error)[:200]}")
 
 
-def _original(table: Table, text: bytes, layout: Layout, rows: Array, start: int) -> Original:
+def _original(table: Table, text: bytes, dialect: Dialect, rows: Array, start: int) -> Original:
     """`table` holds these `rows` of the text, and its columns from `start` on. It is parsed again only on demand."""
-    as_text = cache(lambda: _parse(text, layout, as_text=True))
+    as_text = cache(lambda: _parse(text, dialect, as_text=True))
 
     def typed(j: int) -> Spellings:
         codes, spelled = as_spellings(as_text().column(start + j))
         if j not in table.levels:
-            spelled = [spelling.replace(layout.decimal, ".") for spelling in spelled]
+            spelled = [spelling.replace(dialect.decimal, ".") for spelling in spelled]
         return codes[rows], spelled
 
     def has_code(j: int) -> bool:
@@ -106,21 +108,21 @@ def _original(table: Table, text: bytes, layout: Layout, rows: Array, start: int
 
         return bool(compute.any(compute.match_substring_regex(as_text().column(start + j), rf"^ *{_CODE} *$")).as_py())
 
-    suspects = set(range(table.width)) - table.levels.keys() if _may_hold_codes(text, layout) else set()
+    suspects = set(range(table.width)) - table.levels.keys() if _may_hold_codes(text, dialect) else set()
     return Original(typed, frozenset(filter(has_code, suspects)))
 
 
-def _may_hold_codes(text: bytes, layout: Layout) -> bool:
+def _may_hold_codes(text: bytes, dialect: Dialect) -> bool:
     """A large file is judged by windows all through it."""
-    edge = "[\n" + (" \t" if layout.separator == " " else re.escape(layout.separator)) + "]"
+    edge = "[\n" + (" \t" if dialect.separator == " " else re.escape(dialect.separator)) + "]"
     code = re.compile(f'{edge}[ "]*{_CODE}[ "]*{edge}'.encode())
     step = max(_WINDOW_BYTES, len(text) // _WINDOWS)
     windows = (text[max(0, start - 100) : start + _WINDOW_BYTES] for start in range(0, len(text), step))
     return any(map(code.search, [b"\n" + text[:100], *windows, text[-_WINDOW_BYTES:] + b"\n"]))
 
 
-def _parse(text: bytes, layout: Layout, as_text: bool = False) -> Any:
-    start, separator = sum(map(len, islice(BytesIO(text), layout.first_line - 1))), layout.separator
+def _parse(text: bytes, dialect: Dialect, as_text: bool = False) -> Any:
+    start, separator = sum(map(len, islice(BytesIO(text), dialect.first_line - 1))), dialect.separator
     has_quotes = text.find(b'"', start) >= 0
     if has_quotes and (separator == " " or f'{separator} "'.encode() in text):
         text, start, separator = _with_tabs(text[start:], separator), 0, "\t"
@@ -128,8 +130,8 @@ def _parse(text: bytes, layout: Layout, as_text: bool = False) -> Any:
         text, start = _with_single_spaces(text[start:]), 0
     raw = pa.py_buffer(text if text.endswith(b"\n") and start < len(text) else text + b"\n")[start:]
     # Small enough to be converted from cache, and large enough that each column has a run of cells.
-    block_size = min(1 << 30, max(1 << 21, _BLOCK_BYTES_PER_COLUMN * layout.width))
-    names = [str(j) for j in range(layout.width)]
+    block_size = min(1 << 30, max(1 << 21, _BLOCK_BYTES_PER_COLUMN * dialect.width))
+    names = [str(j) for j in range(dialect.width)]
     return pyarrow.csv.read_csv(
         raw,
         pyarrow.csv.ReadOptions(column_names=names, block_size=block_size, use_threads=len(raw) > block_size),
@@ -145,7 +147,7 @@ def _parse(text: bytes, layout: Layout, as_text: bool = False) -> Any:
             strings_can_be_null=not as_text,
             true_values=[],
             false_values=[],
-            decimal_point=layout.decimal,
+            decimal_point=dialect.decimal,
         ),
     )
 
@@ -163,18 +165,18 @@ def _with_single_spaces(text: bytes) -> bytes:
     return b"\n".join([b" ".join(line.split()) for line in BytesIO(text)])
 
 
-def _refuse_open_quotes(table: Table, layout: Layout, has_odd_quote: bool) -> None:
+def _refuse_open_quotes(table: Table, dialect: Dialect, has_odd_quote: bool) -> None:
     """A stray quote makes one cell of all the lines up to the next, and the parser sees nothing wrong."""
     for j, levels in table.levels.items():
         for code, level in enumerate(levels):
             if swallowed := [line for line in level.split("\n")[1:] if line]:
-                are_rows = [line.count(layout.separator) == layout.width - 1 for line in swallowed]
+                are_rows = [line.count(dialect.separator) == dialect.width - 1 for line in swallowed]
                 if all(are_rows) and (has_odd_quote or len(swallowed) > 2):
                     cell = table.at(int(np.argmax(table.matrix[:, j] == code)), j)
                     raise InputError(f"{cell}: a quote left open takes in {counted(len(swallowed), 'further line')}")
 
 
-def _trimmed(table: Table, names: list[str] | None, known: Known | None) -> tuple[Table, int]:
+def _trimmed(table: Table, names: list[str] | None, known: ModelHints | None) -> tuple[Table, int]:
     """Without a row of totals, the empty columns that separators at the edges make, and an unnamed index.
 
     The number is that of the first column that is left.

@@ -1,20 +1,24 @@
-"""Any source of rows, as a table and, where the source keeps it apart, a target."""
+"""Name a source of rows, read it as a table, and find it again when a run resumes."""
 
+import gzip
 import hashlib
 import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from ..arrays import Array
-from ..errors import InputError
-from ..options import Options
+import numpy as np
+
+from ...arrays import Array
+from ...declaring import flag
+from ...errors import InputError, unknown
+from ...options import Options
+from ..table import Table
 from .arrays import from_python, read_npy, read_npz
-from .examples import read_example
-from .layout import Known
-from .table import Table
+from .dialect import ModelHints
 from .text import format_suffix, read_utf8, reading
 
 _SAVE_AS_CSV = "save the sheet as CSV"
@@ -34,6 +38,10 @@ _OTHER_FORMATS = {
 }
 _ARFF_START = re.compile(rb"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
 
+EXAMPLES = ("digits", "breast-cancer", "diabetes", "iris")
+
+_WORKER = re.compile(r"\{worker(?::(\d*d?))?\}")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -51,7 +59,7 @@ class Source:
         return file_digest(self.path)
 
 
-Reader = Callable[[Any, Any, Options, str, Known | None], Source]
+Reader = Callable[[Any, Any, Options, str, ModelHints | None], Source]
 """`read`, or something that remembers what it gave."""
 
 
@@ -65,7 +73,7 @@ def is_name(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def read(data: Any, y: Any, options: Options, role: str = "", known: Known | None = None) -> Source:
+def read(data: Any, y: Any, options: Options, role: str = "", known: ModelHints | None = None) -> Source:
     if not is_name(data):
         source = Source(from_python(data, f"{role}X"), None if y is None else from_python(y, f"{role}y"))
     elif y is not None:
@@ -86,7 +94,7 @@ def read(data: Any, y: Any, options: Options, role: str = "", known: Known | Non
     return source
 
 
-def _read_file(path: Path, options: Options, role: str, known: Known | None) -> Source:
+def _read_file(path: Path, options: Options, role: str, known: ModelHints | None) -> Source:
     suffix = path.suffix.lower()
     if suffix == ".npy":
         return Source(read_npy(path), path=path)
@@ -120,3 +128,58 @@ def _read_file(path: Path, options: Options, role: str, known: Known | None) -> 
 def _other_format(path: Path, suffix: str) -> InputError:
     kind, remedy = _OTHER_FORMATS[suffix]
     return InputError(f"cannot read {path}, as it is {kind}; {remedy}")
+
+
+def read_example(name: str) -> Table:
+    """The features and then the target, as `sklearn.datasets` gives them; diabetes is unscaled."""
+    if name not in EXAMPLES:
+        raise unknown("example", name, EXAMPLES)
+    spec = find_spec("sklearn")
+    assert spec is not None
+    folder = Path(str(spec.origin)).parent / "datasets" / "data"
+
+    def unpacked(stem: str, separator: str | None = None) -> Array:
+        with gzip.open(folder / f"{stem}.csv.gz") as file:
+            return np.loadtxt(file, delimiter=separator)
+
+    if name == "digits":
+        cells = unpacked("digits", ",")
+    elif name == "diabetes":
+        cells = np.column_stack([unpacked("diabetes_data_raw"), unpacked("diabetes_target")])
+    else:
+        cells = np.loadtxt(folder / f"{name.replace('-', '_')}.csv", delimiter=",", skiprows=1)
+    return Table.of(f"example:{name}", cells)
+
+
+def is_per_worker(data: Any) -> bool:
+    return is_name(data) and bool(_WORKER.search(str(data)))
+
+
+def file_of(worker: int, pattern: str) -> str:
+    return _WORKER.sub(lambda place: format(worker, place[1] or ""), pattern)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file, which is still found if it has moved together with the run folder."""
+
+    absolute: str
+    from_folder: str
+
+    @classmethod
+    def of(cls, name: Any, folder: str) -> Self | None:
+        if not is_name(name):
+            return None
+        if str(name).startswith("example:"):
+            return cls(name, name)
+        path = Path(name).expanduser().absolute()
+        return cls(str(path), os.path.relpath(path, Path(folder).expanduser()))
+
+    def find(self, folder: str, option: str, digests: list[str]) -> str:
+        if self.absolute.startswith("example:"):
+            return self.absolute
+        names = dict.fromkeys([self.absolute, os.path.abspath(Path(folder).expanduser() / self.from_folder)])  # noqa: PTH100
+        if not (there := [name for name in names if os.path.isfile(file_of(0, name))]):  # noqa: PTH113 (Path's can raise)
+            raise InputError(f"cannot reach this run's {self.absolute}; if it has moved, name it with {flag(option)}")
+        # A project that was copied has both, and one may have been edited since.
+        return there[-1] if len(there) > 1 and file_digest(Path(file_of(0, there[-1]))) in digests else there[0]

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, is_sparse
-from ..errors import InputError, listing
-from .table import LARGEST_EXACT, OnDisk, Original, Table
+from ...arrays import Array, is_sparse
+from ...errors import InputError, listing
+from ..table import LARGEST_EXACT, OnDisk, Original, Table
 from .text import reading
 
 _NUMERIC = "biuf"

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array
-from ..errors import InputError
-from ..memory import require_memory
-from .table import LARGEST_EXACT, OnDisk, Original, Spellings, Table
+from ...arrays import Array
+from ...errors import InputError
+from ...memory import require_memory
+from ..table import LARGEST_EXACT, OnDisk, Original, Spellings, Table
 from .text import reading
 
 

@@ -1,21 +1,30 @@
 """Every column as numbers: dates as days, and categories as a column of zeros and ones each."""
 
+import operator
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
-from ..arrays import Array, Matrix, is_sparse
-from ..errors import InputError
-from . import cells
-from .spellings import category_codes
-from .table import Table, pick
+from ...arrays import Array, Matrix, is_sparse
+from ...errors import InputError
+from ...options import Options
+from .. import cells
+from ..parts import Part, Parts
+from ..table import Table, pick
+from .scaling import Moments
+from .spellings import category_codes, count_spellings, distinct_spellings, folded
 
 _CHUNK_CELLS = 1 << 17  # a megabyte, which stays in cache through the passes over it
 
+# Below these shares of non-zero cells the rows are kept sparse: if they came so, and if they did not.
+_STAYS_SPARSE, _BECOMES_SPARSE = 0.3, 0.05
+
 
 @dataclass(frozen=True)
-class Columns:
+class FeatureEncoder:
     """Numbers and dates come first, in their order, and then each text column's categories.
 
     An empty cell is a category of its own, "".
@@ -120,3 +129,49 @@ def _refuse_infinity(chunk: Matrix, table: Table, first_row: int, columns: Array
         where = [axis[infinite] for axis in chunk.tocoo().coords] if is_sparse(chunk) else np.nonzero(infinite)
         cell = table.at(first_row + int(where[0][0]), int(columns[where[1][0]]))
         raise InputError(f"{cell} is infinite; correct or empty that cell")
+
+
+def learn_columns(parts: Parts[Part], kinds: dict[int, str], options: Options) -> FeatureEncoder:
+    def seen(part: Part) -> dict[int, Counter[str]]:
+        return {j: count_spellings(part.features, j, part.training) for j in sorted(kinds) if kinds[j] == "category"}
+
+    def names(counts: Counter[str]) -> list[str]:
+        if options.encoding_version == 1:
+            return sorted({*map(folded, counts)})
+        return sorted(distinct_spellings(counts, options.spellings), key=lambda name: (folded(name), name))
+
+    count, cells_stored, cells = _sizes(parts)
+    in_files = parts.allgather(seen)
+    categories = {j: names(sum((each[j] for each in in_files), Counter())) for j in in_files[0]}
+    columns = FeatureEncoder(
+        count, {j: kind for j, kind in kinds.items() if kind not in ("category", "number")}, categories
+    )
+    if cells_stored < cells:
+        return replace(columns, sparse=cells_stored < _STAYS_SPARSE * cells)
+    return replace(columns, sparse=count < _BECOMES_SPARSE * columns.width)
+
+
+def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> Moments:
+    """Of the training rows. The pass also meets any bad cell, in whichever row."""
+
+    def of(part: Part) -> Moments:
+        trains = np.zeros(len(part.features), bool)
+        trains[part.training] = True
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = reduce(operator.add, (Moments.of(chunk) for _, chunk in columns.expand(part.features, trains)))
+        if not (finite := np.isfinite(moments.squares)).all():
+            label = part.features.label(columns.numeric[finite.argmin()])
+            raise InputError(f"{part.features.source}, {label} has values too large to square; rescale it")
+        return moments
+
+    return reduce(operator.add, parts.allgather(of))
+
+
+def _sizes(parts: Parts[Part]) -> tuple[int, int, int]:
+    def of(part: Part) -> tuple[int, int, int]:
+        table = part.features
+        cells = len(table) * table.width
+        return table.width, table.matrix.nnz if is_sparse(table.matrix) else cells, cells
+
+    widths, stored, cells = zip(*parts.allgather(of), strict=True)
+    return widths[0], sum(stored), sum(cells)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arrays import Array, Matrix, is_sparse
+from ...arrays import Array, Matrix, is_sparse
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ import pyarrow as pa
 from pyarrow import csv
 from scipy import sparse
 
-from ..arrays import Array, Matrix
-from ..errors import InputError
+from ...arrays import Array, Matrix
+from ...errors import InputError
+from ..cells import MISSING
+from ..table import Table
 from .arrow import copy_numbers
-from .cells import MISSING
-from .table import Table
 from .text import read_utf8
 
 MOST_FEATURES = 200_000_000

@@ -1,0 +1,1 @@
+"""From a `Table` to numbers: the types of its columns, their encoding and their scaling."""

@@ -1,0 +1,211 @@
+"""Whether a text column holds numbers, dates, categories or identifiers.
+
+A library would call a number column with one stray word text, and the model would be silently
+wrong. Here such a column stays a number column, and converting the word is an error.
+"""
+
+import operator
+import re
+import zlib
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Self
+
+import numpy as np
+
+from ...arrays import Array, is_sparse
+from ...errors import InputError
+from ...options import Options
+from .. import cells
+from ..parts import Part, Parts
+from ..table import LARGEST_EXACT, Table
+
+_LONG = len(str(LARGEST_EXACT))
+
+_LEAST_ROWS, _FIRST_ROWS = 20, 200
+_MOSTLY = 0.8
+
+# Measurements over the same range would have had this many equal pairs, so having none is no accident.
+_EXPECTED_TIES = 14
+
+# Such as "customer id", "order no" or "userid", but not "unpaid", "maxbid" or "price index".
+_ID_NAME = re.compile(r"\bid\b|\b(no|nr|key|idx)$|\w{2}[^abcu ]id$|^(index|row)$")
+_TIME_WORDS = {
+    *("time", "timestamp", "datetime", "date", "t", "ts", "epoch", "period", "step", "age"),
+    *("year", "yr", "quarter", "month", "week", "day", "hour", "minute", "second", "sec", "ms", "ns"),
+}
+_YEARS = 1500, 2100
+
+
+@dataclass
+class Tally:
+    cells: int = 0
+    distinct: set[int] = field(default_factory=set)
+    """Checksums, so that a worker's names and identifiers stay on its rank."""
+
+    def count(self, cell: str, times: int) -> None:
+        self.cells += times
+        self.distinct.add(zlib.crc32(cell.encode(errors="replace")))
+
+    def __add__(self, other: Self) -> "Tally":
+        return Tally(self.cells + other.cells, self.distinct | other.distinct)
+
+
+@dataclass
+class ColumnProfile:
+    """What one column's cells look like. The profiles of several files add up."""
+
+    numbers: Tally = field(default_factory=Tally)
+    dates: Tally = field(default_factory=Tally)
+    words: Tally = field(default_factory=Tally)
+    measures: Tally = field(default_factory=Tally)
+    """Those of the words that are a number with a unit."""
+    date_formats: tuple[str, ...] = cells.DATE_FORMATS
+    codes: int = 0
+    """How many of the numbers have a leading zero, or too many digits for a float."""
+    widths: set[int] = field(default_factory=set)
+    """The lengths of the numbers."""
+
+    @classmethod
+    def of(cls, table: Table, j: int, date_format: str | None) -> Self:
+        profile = cls(date_formats=(date_format,)) if date_format else cls()
+        if table.levels_of(j) is None and j not in table.code_like():
+            present = (column := table.column(j))[~np.isnan(column)]
+            profile.numbers = Tally(len(present), set(map(hash, np.unique(present)[:1000].tolist())))
+            return profile
+        codes, levels = table.spellings(j)
+        for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
+            if count and not cells.is_missing(cell := cells.key(level)):
+                tally = profile._tally_for(cell, table.decimal)
+                tally.count(cell, int(count))
+                if tally is profile.words and cells.has_unit(cell):
+                    profile.measures.count(cell, int(count))
+                if tally is profile.numbers:
+                    profile.widths.add(len(cell))
+                    profile.codes += int(count) if _is_code(cell) else 0
+        return profile
+
+    def _tally_for(self, cell: str, decimal: str) -> Tally:
+        if cell.isascii() and cell.isdecimal():
+            return self.numbers
+        if cells.number(cell, decimal) is None and cells.is_meant_as_date(cell):
+            if fitting := tuple(form for form in self.date_formats if cells.date(cell, form) is not None):
+                self.date_formats = fitting
+            if fitting or any(cells.date(cell, form) is not None for form in cells.DATE_FORMATS):
+                return self.dates
+        return self.numbers if cells.is_meant_as_number(cell, decimal) else self.words
+
+    def __add__(self, other: Self) -> "ColumnProfile":
+        tallies = self.numbers + other.numbers, self.dates + other.dates, self.words + other.words
+        shared = tuple(form for form in self.date_formats if form in other.date_formats)
+        measures, codes = self.measures + other.measures, self.codes + other.codes
+        return ColumnProfile(*tallies, measures, shared or self.date_formats, codes, self.widths | other.widths)
+
+    @property
+    def has_codes(self) -> bool:
+        """One 07 among numbers of any length is a slip, but one 07030 among five-digit numbers is a postcode."""
+        return self.codes > 0 and (len(self.widths) == 1 or self.codes > 0.05 * self.numbers.cells)
+
+    @property
+    def mostly_differs(self) -> bool:
+        values = self.numbers + self.words
+        return len(values.distinct) > max(10, 0.8 * values.cells)
+
+    @property
+    def kind(self) -> str:
+        values = self.dates if self.dates.cells > self.numbers.cells else self.numbers
+        distinct = len(self.words.distinct)
+        if values.cells >= self.words.cells or len(values.distinct) > distinct:
+            return "date" if values is self.dates else "number"
+        if len(self.measures.distinct) > max(10, distinct / 2):
+            return "number"
+        return "identifier" if distinct > max(10, 0.8 * self.words.cells) else "category"
+
+    def date_format(self, where: str) -> str:
+        day_first = set(self.date_formats) & set(cells.DAY_FIRST)
+        month_first = set(self.date_formats) & set(cells.MONTH_FIRST)
+        if day_first and month_first and self.date_formats[0] in day_first:
+            raise InputError(
+                f"{where}: the dates may be day first or month first; "
+                f"pass --date-format {min(day_first)} or {min(month_first)}"
+            )
+        return self.date_formats[0]
+
+
+def _is_code(cell: str) -> bool:
+    digits = cell.removeprefix("-")
+    if not digits.isdecimal():
+        return False
+    return (len(cell) > 1 and cell[0] == "0") or (len(digits) >= _LONG and float(digits) >= LARGEST_EXACT)
+
+
+def learn_identifiers(parts: Parts[Part]) -> set[int]:
+    """The columns of numbers that identify the rows of every file."""
+    return set.intersection(*parts.allgather(lambda part: numeric_identifiers(part.features)))
+
+
+def learn_kinds(parts: Parts[Part], settled: dict[int, str], kept: set[int], options: Options) -> dict[int, str]:
+    """For each feature that is not plain numbers: `category`, `identifier`, `number`, or its dates' format."""
+
+    def doubtful_in(part: Part) -> set[int]:
+        table = part.features
+        return {*table.texts(), *(j for j in table.code_like() - kept if not is_named_as_time(table, j))}
+
+    doubtful = sorted(set().union(*parts.allgather(doubtful_in)) - settled.keys())
+    profiles = parts.allgather(lambda part: [ColumnProfile.of(part.features, j, options.date_format) for j in doubtful])
+    by_column = {j: reduce(operator.add, of_files) for j, *of_files in zip(doubtful, *profiles, strict=True)}
+
+    def kind_of(table: Table, j: int, profile: ColumnProfile) -> str:
+        if profile.kind == "date":
+            return profile.date_format(f"{table.source}, {table.label(j)}")
+        if j in kept:
+            return "category" if profile.kind == "identifier" else profile.kind
+        if options.encoding_version > 1 and profile.has_codes and not is_named_as_time(table, j):
+            if not profile.mostly_differs:
+                return "category"
+            if len(profile.widths) == 1:
+                return "identifier"
+        return profile.kind
+
+    return parts.allgather(lambda part: {j: kind_of(part.features, j, by_column[j]) for j in doubtful})[0] | settled
+
+
+def numeric_identifiers(table: Table) -> set[int]:
+    if is_sparse(table.matrix) or len(table) < _LEAST_ROWS:
+        return set()
+    # The first rows rule out nearly every column, so a large file is not read again.
+    first = np.sort(next(table.chunks(_FIRST_ROWS))[1], axis=0)
+    are_whole = ((first == np.round(first)) | np.isnan(first)).all(axis=0)
+    mostly_differ = (first[1:] > first[:-1]).mean(axis=0) > _MOSTLY
+    candidates = set(np.flatnonzero(are_whole & mostly_differ).tolist()) - table.texts().keys()
+    return {j for j in candidates if _is_identifier(table, j, first[:, j].astype(float))}
+
+
+def is_named_as_time(table: Table, j: int) -> bool:
+    words = _words(table.name(j))
+    return "id" not in words and any(word in _TIME_WORDS or word.removesuffix("s") in _TIME_WORDS for word in words)
+
+
+def _is_identifier(table: Table, j: int, first: Array) -> bool:
+    is_named = _ID_NAME.search(" ".join(_words(table.name(j))))
+    if not is_named and (is_named_as_time(table, j) or not _is_crowded(len(table), first)):
+        return False
+    column = table.column(j)
+    column = column[np.isfinite(column)]
+    values = np.unique(column)
+    if len(values) < _LEAST_ROWS or (values % 1).any():
+        return False
+    if is_named:
+        return len(values) > _MOSTLY * len(column)
+    are_years = _YEARS[0] <= values[0] and values[-1] <= _YEARS[1]
+    is_grid = values[0] < 0 or np.diff(values).min() > 1
+    return len(values) == len(column) and _is_crowded(len(values), values) and not (are_years or is_grid)
+
+
+def _is_crowded(rows: int, values: Array) -> bool:
+    return bool(rows * (rows - 1) / 2 >= _EXPECTED_TIES * (np.nanmax(values) - np.nanmin(values) + 1))
+
+
+def _words(name: str) -> list[str]:
+    """Of customer_id, CustomerID or Customer Id."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
