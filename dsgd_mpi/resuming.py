@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .comm.connect import connect
-from .data.dataset import Given
+from .data.readers.source import Given
 from .runs.endings import raise_for
 from .runs.folder import kind_of_checkpoints
 from .runs.life_cycle import Request

@@ -28,7 +28,7 @@ def embed(
     Under mpirun each rank holds only its part of the pairs, so more hosts embed more rows.
     """
     from ..comm.connect import connect
-    from ..data.dataset import Given
+    from ..data.readers.source import Given
     from ..runs import strict_json
     from ..runs.life_cycle import Request
     from ..tsne import api

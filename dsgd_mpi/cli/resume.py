@@ -29,7 +29,7 @@ def resume(
 
     The number of ranks may differ from before. Options that are left out stay as they were.
     """
-    from ..data.dataset import Given
+    from ..data.readers.source import Given
     from ..resuming import go_on
     from ..runs.life_cycle import Request
 

@@ -20,7 +20,7 @@ def train(data: Annotated[str, typer.Argument(metavar="DATA", help=DATA)], json:
 
     Under mpirun each rank is a worker. --ranks starts such a job, and --workers simulates one.
     """
-    from ..data.dataset import Given
+    from ..data.readers.source import Given
     from ..runs.life_cycle import Request
     from ..training.api import run
 

@@ -2,8 +2,9 @@
 
 import hashlib
 import socket
-from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
@@ -13,14 +14,14 @@ from ..errors import InputError, counted, listing
 from ..memory import require_memory
 from ..models.catalogue import Task
 from ..options import Options
-from .parts import Part, Parts
-from .preprocessing.column_types import learn_identifiers, learn_kinds
+from .parts import Part, Parts, read_parts
+from .preprocessing.column_types import learn_kinds, numeric_identifiers
 from .preprocessing.encoding import Encoding, Schema, find_all, pandas_index
-from .preprocessing.features import FeatureEncoder, learn_columns, learn_moments
+from .preprocessing.features import FeatureEncoder, learn_encoder, learn_moments
 from .preprocessing.scaling import Moments, Scaling
 from .preprocessing.spellings import count_spellings, group_alike, merges
 from .preprocessing.target import Target, learn_target, refuse_identifier, row_weights, standardized, weigh
-from .readers.source import Reader, Source, is_name, read
+from .readers.source import Given, Reader, Source, is_name, read
 from .sharding import ShardedRows, Sharder, hold_out, pass_blocks, shards
 from .table import Table
 
@@ -30,20 +31,6 @@ _SPLIT_STREAM, _PARTITION_STREAM = 1, 2
 _BYTES_A_FEATURE = 130  # measured: its moments and scaling, and their temporaries
 
 _FEW_ROWS = 5
-
-
-@dataclass(frozen=True)
-class Given:
-    """A set of rows as the caller passed it: a file's name, or arrays."""
-
-    data: Any
-    y: Any = None
-    sample_weight: Any = None
-
-    @classmethod
-    def of(cls, rows: Any) -> Self:
-        """From the `validation` option: the data alone, or a tuple with its targets and weights."""
-        return cls(*rows) if isinstance(rows, tuple | list) and len(rows) in (2, 3) else cls(rows)
 
 
 @dataclass(frozen=True)
@@ -61,7 +48,7 @@ class Dataset:
     digests: list[tuple[str, str]]
     """If the run has a folder, the name and SHA-256 of each source of rows."""
     weight_digests: list[str]
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
 
     @property
     def digest(self) -> str:
@@ -74,7 +61,7 @@ def load(
     given: Given, options: Options, task: Task | None, workers: int, comm: Communicator, reader: Reader = read
 ) -> Dataset:
     """`task` is None for a model without a target."""
-    sources = Parts.read(given.data, given.y, options, workers, comm, reader)
+    sources = read_parts(given, options, workers, comm, reader)
     schemas = sources.allgather(lambda source: Schema.of(source, options, task is not None))
     schema = schemas[0].widened(schemas)
     parts = sources.map(lambda source: _part(source, schema, given, task is not None))
@@ -90,12 +77,12 @@ def load(
         if is_table and schema.target is not None and options.target is None and options.encoding_version > 1:
             refuse_identifier(targets)
         target, other_task = learn_target(targets, task, schema.target in categorical, options)
-    _split(parts, target, options)
+    parts.map(lambda part: _split(part, target, options))
     if target is not None and target.classes is None and task != "as given" and options.standardize:
         target = standardized(target, parts, options.intercept)
-        parts.map(lambda part: _label(part, target))
+        parts.map(lambda part: _encode_targets(part, target))
 
-    schema, columns = _columns(parts, schema, categorical, kept, is_table, options)
+    schema, columns = _learn_features(parts, schema, categorical, kept, is_table, options)
     is_shared = options.partition == "shared" and not parts.per_worker
     _require_room(parts, columns, options, is_shared, workers)
     moments = learn_moments(parts, columns)
@@ -105,8 +92,11 @@ def load(
     if not isinstance(options.validation, float) and not _validates_on_training(options):
         checked, other_sources = _validation_parts(encoding, options, workers, comm, reader)
         digested.append(other_sources)
-    weighted = [parts, checked] if options.out else []
-    weight_digests = [digest for each in weighted for digest in each.allgather(_weight_digest) if digest]
+    digests, weight_digests = [], []
+    if options.out:
+        for each in digested:
+            digests += each.allgather(lambda source: (source.table.source, source.digest()))
+        weight_digests = [digest for each in (parts, checked) for digest in each.allgather(_weight_digest) if digest]
     weigh(parts, checked, target, options)
 
     sharder = Sharder(encoding, "float64" if columns.sparse else np.dtype(options.dtype).name, workers)
@@ -125,28 +115,15 @@ def load(
         if not validation.total:
             comm.refuse("there are too few rows to hold any out for validation; pass --validation train")
 
-    return Dataset(
-        training,
-        validation,
-        own_shards,
-        shard_weights,
-        is_shared,
-        encoding,
-        encoding.scaling.mean_squared_length(moments),
-        [named for each in digested for named in each.allgather(_named_digest)] if options.out else [],
-        weight_digests,
-        describe(
-            str(given.data) if is_name(given.data) else "X",
-            parts,
-            encoding,
-            moments,
-            training,
-            validation,
-            is_shared,
-            other_task,
-        )
-        + describe_merges([parts] if checked is parts else [parts, checked], encoding),
+    length = encoding.scaling.mean_squared_length(moments)
+    data = Dataset(
+        training, validation, own_shards, shard_weights, is_shared, encoding, length, digests, weight_digests
     )
+    data.notes.extend(_describe_rows(str(given.data) if is_name(given.data) else "X", parts, data, other_task))
+    if parts.own:  # only rank 0's notes are shown, and it has a file
+        data.notes.extend(_describe_columns(parts.own[0].features, columns, moments))
+    data.notes.extend(_describe_merges([parts] if checked is parts else [parts, checked], encoding))
+    return data
 
 
 def _validates_on_training(options: Options) -> bool:
@@ -162,30 +139,26 @@ def _part(source: Source, schema: Schema, given: Given, needs_target: bool) -> P
     return Part(features, target, row_weights(given.sample_weight, features, source.weights))
 
 
-def _label(part: Part, target: Target | None) -> Array:
-    """Encode the part's targets, and return the rows that can be used."""
+def _encode_targets(part: Part, target: Target | None) -> Array:
+    """Set `part.targets`, and return the rows that can be used."""
     part.targets = np.zeros(len(part.features)) if target is None or part.target is None else target.encode(part.target)
     usable = np.flatnonzero(~np.isnan(part.targets) & (True if part.weights is None else part.weights > 0))
     if not len(usable):
-        raise InputError(
-            f"{part.features.source} has no row with a target" + " and a weight" * (part.weights is not None)
-        )
+        needed = "a target" if part.weights is None else "a target and a weight"
+        raise InputError(f"{part.features.source} has no row with {needed}")
     return usable
 
 
-def _split(parts: Parts[Part], target: Target | None, options: Options) -> None:
-    def split(part: Part) -> None:
-        rows = _label(part, target)
-        held = np.zeros(len(rows), bool)
-        if isinstance(options.validation, float):
-            strata = part.targets[rows] if target and target.classes else np.zeros(len(rows))
-            held = hold_out(strata, options.validation, np.random.default_rng([options.seed, _SPLIT_STREAM]))
-        part.training, part.validation = rows[~held], rows[held]
-
-    parts.map(split)
+def _split(part: Part, target: Target | None, options: Options) -> None:
+    rows = _encode_targets(part, target)
+    held = np.zeros(len(rows), bool)
+    if isinstance(options.validation, float):
+        strata = part.targets[rows] if target and target.classes else np.zeros(len(rows))
+        held = hold_out(strata, options.validation, np.random.default_rng([options.seed, _SPLIT_STREAM]))
+    part.training, part.validation = rows[~held], rows[held]
 
 
-def _columns(
+def _learn_features(
     parts: Parts[Part], schema: Schema, categorical: list[int], keep: list[int], is_table: bool, options: Options
 ) -> tuple[Schema, FeatureEncoder]:
     """How to encode the features, once those that only identify a row are left out."""
@@ -195,7 +168,7 @@ def _columns(
     if not is_table:
         to_keep = to_keep.union(*parts.allgather(lambda part: part.features.code_like()))
     elif options.encoding_version > 1:
-        numbering = learn_identifiers(parts) - to_keep
+        numbering = set.intersection(*parts.allgather(lambda part: numeric_identifiers(part.features))) - to_keep
         if len(numbering) < len(features):  # with nothing else to learn from, they are meant as features
             settled = dict.fromkeys(sorted(numbering), "identifier")
     kinds = learn_kinds(parts, settled | dict.fromkeys(as_categories, "category"), to_keep, options)
@@ -206,7 +179,7 @@ def _columns(
         kinds = {new: kinds[old] for new, old in enumerate(kept.tolist()) if old in kinds}
         for part in parts.own:
             part.features = replace(part.features.select(kept), notes=[*part.features.notes, note])
-    return schema, learn_columns(parts, kinds, options)
+    return schema, learn_encoder(parts, kinds, options)
 
 
 def _shards(part: Part, per_worker: bool, target: Target | None, options: Options, workers: int) -> list[Array]:
@@ -216,20 +189,19 @@ def _shards(part: Part, per_worker: bool, target: Target | None, options: Option
         return [part.training]
     random = np.random.default_rng([options.seed, _PARTITION_STREAM])
     are_classes = bool(target and target.classes)
-    return [
-        part.training[s] for s in shards(options.partition, part.targets[part.training], are_classes, workers, random)
-    ]
+    positions = shards(options.partition, part.targets[part.training], are_classes, workers, random)
+    return [part.training[shard] for shard in positions]
 
 
 def _validation_parts(
     encoding: Encoding, options: Options, workers: int, comm: Communicator, reader: Reader
 ) -> tuple[Parts[Part], Parts[Source]]:
     given = Given.of(options.validation)
-    sources = Parts.read(given.data, given.y, options, workers, comm, reader, encoding.known)
+    sources = read_parts(given, options, workers, comm, reader, encoding.known)
 
     def prepared(source: Source) -> Part:
         part = _part(source, encoding.schema, given, encoding.target is not None)
-        part.validation = _label(part, encoding.target)
+        part.validation = _encode_targets(part, encoding.target)
         encoding.columns.check(part.features)  # now, while all ranks can still agree on the error
         return part
 
@@ -238,7 +210,7 @@ def _validation_parts(
 
 def _require_room(parts: Parts[Part], columns: FeatureEncoder, options: Options, is_shared: bool, workers: int) -> None:
     comm = parts.comm
-    rows = sum(parts.allgather(lambda part: len(part.features)))
+    rows = parts.sum(lambda part: len(part.features))
     share = 1 if is_shared else len(comm.share(workers)) / workers
     row_bytes = 0 if columns.sparse else columns.width * np.dtype(options.dtype).itemsize
     size = rows * share * row_bytes + _BYTES_A_FEATURE * columns.width
@@ -248,44 +220,26 @@ def _require_room(parts: Parts[Part], columns: FeatureEncoder, options: Options,
     comm.on_each(lambda: require_memory(sum(on_host), purpose, remedy, len(on_host)))
 
 
-def _named_digest(source: Source) -> tuple[str, str]:
-    return source.table.source, source.digest()
-
-
 def _weight_digest(part: Part) -> str | None:
     return None if part.weights is None else hashlib.sha256(part.weights.data).hexdigest()
 
 
-def describe(
-    name: str,
-    parts: Parts[Part],
-    encoding: Encoding,
-    moments: Moments,
-    training: ShardedRows,
-    validation: ShardedRows,
-    shared: bool,
-    other_task: str,
-) -> list[str]:
-    columns, target = encoding.columns, encoding.target
-    rows, unlabelled = np.sum(parts.allgather(lambda part: (len(part.targets), np.isnan(part.targets).sum())), axis=0)
-    checked = "and also validate" if validation is training else f"and {validation.total:,} validate"
-    notes = [
-        f"{name}: {counted(rows, 'row')}, {counted(columns.width, 'feature')}{', sparse' * columns.sparse}; "
-        f"{training.total:,} rows train {checked}"
-    ]
+def _describe_rows(name: str, parts: Parts[Part], data: Dataset, other_task: str) -> Iterator[str]:
+    columns, target, training = data.encoding.columns, data.encoding.target, data.training
+    rows, unlabelled = parts.sum(lambda part: np.array([len(part.targets), np.isnan(part.targets).sum()]))
+    features = counted(columns.width, "feature") + (", sparse" if columns.sparse else "")
+    checked = "and also validate" if data.validation is training else f"and {data.validation.total:,} validate"
+    yield f"{name}: {counted(rows, 'row')}, {features}; {training.total:,} rows train {checked}"
     if target is not None:
         remedy = f"; if that is wrong, pass --task {other_task}" if other_task else ""
-        notes.append(f"target: {target.describe()}{remedy}")
+        yield f"target: {target.describe()}{remedy}"
     if unlabelled:
-        notes.append(f"left out {counted(unlabelled, 'row')} with no target")
-    if not shared and training.sizes.min() < _FEW_ROWS:
-        notes.append(
-            f"warning: the smallest shard has only {counted(training.sizes.min(), 'row')}, so the fit may suffer"
-        )
-    if not parts.own:
-        return notes  # only the coordinator's notes are shown, and it has a file
+        yield f"left out {counted(unlabelled, 'row')} with no target"
+    if not data.is_shared and training.sizes.min() < _FEW_ROWS:
+        yield f"warning: the smallest shard has only {counted(training.sizes.min(), 'row')}, so the fit may suffer"
 
-    table = parts.own[0].features
+
+def _describe_columns(table: Table, columns: FeatureEncoder, moments: Moments) -> list[str]:
     gaps = moments.rows - moments.present[: len(columns.numeric)]
     treated = {
         "encoded as categories": [f"{table.name(j)} ({len(names)})" for j, names in columns.categories.items()],
@@ -301,14 +255,10 @@ def describe(
         ],
     }
     numbered = "" if table.names else "column "
-    return [
-        *notes,
-        *table.notes,
-        *(f"{what}: {numbered}{listing(names)}" for what, names in treated.items() if names),
-    ]
+    return [*table.notes, *(f"{what}: {numbered}{listing(names)}" for what, names in treated.items() if names)]
 
 
-def describe_merges(data_sets: list[Parts[Part]], encoding: Encoding) -> list[str]:
+def _describe_merges(data_sets: list[Parts[Part]], encoding: Encoding) -> list[str]:
     """A line for each column in which a spelling was read as another."""
     target = encoding.target
 

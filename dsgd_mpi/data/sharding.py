@@ -64,7 +64,7 @@ def shards(spec: str, targets: Array, are_classes: bool, workers: int, random: n
 
 
 def _dirichlet(labels: Array, concentration: float, workers: int, random: np.random.Generator) -> list[Array]:
-    """Each label's rows are dealt in proportions drawn from Dirichlet(concentration), as in Hsu et al. (2019)."""
+    """Each label's rows are divided in proportions drawn from Dirichlet(concentration), as in Hsu et al. (2019)."""
     owner = np.empty(len(labels), int)
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
@@ -103,7 +103,7 @@ class ShardedRows:
         return int(self.sizes.sum())
 
     def gathered(self, comm: Communicator) -> "ShardedRows":
-        """On the coordinator, the set as one process would hold it."""
+        """On rank 0, the set as one process would hold it."""
         held = self.held
         if comm.bcast(len(held.targets)) < self.total and (parts := comm.gather(held)):
             held = _stacked(parts)
@@ -117,13 +117,16 @@ def pass_blocks(rows: Array, workers: int) -> list[Array]:
 
 @dataclass(frozen=True)
 class Sharder:
+    """Brings each rank its rows, encoded a chunk at a time, so that no rank holds more than its share."""
+
     encoding: Encoding
     dtype: str
     workers: int
 
     def scatter(self, parts: Parts[Part], blocks_of: Callable[[Part], list[Array]]) -> ShardedRows:
         """Each block on one rank: its worker's, which for a worker's own file is where it was read."""
-        comm, blocks = parts.comm, parts.map(blocks_of)
+        comm = parts.comm
+        blocks = parts.map(blocks_of)
         sizes = np.concatenate(blocks.allgather(lambda each: [len(block) for block in each]))
         firsts = self._first_blocks(len(sizes), comm)
         if parts.per_worker:
@@ -150,7 +153,7 @@ class Sharder:
         return np.searchsorted(np.arange(blocks) * self.workers // blocks, comm.blocks(self.workers))
 
     def _deliver(self, part: Part | None, wanted: list[Array], comm: Communicator) -> LocalRows:
-        """Give rank r the rows `wanted[r]` of a file that only the coordinator has."""
+        """Give rank r the rows `wanted[r]` of a file that only rank 0 has."""
 
         def labels(rows: Array) -> tuple[Array, Array]:
             assert part is not None
@@ -164,7 +167,8 @@ class Sharder:
             no_rows = np.empty(0, int), sparse.csr_array((0, self.encoding.columns.width))
             places, chunks = zip(*list(pieces) or [no_rows], strict=True)
             features = chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, "csr")
-            if (np.diff(order := np.concatenate(places)) < 0).any():
+            order = np.concatenate(places)
+            if (np.diff(order) < 0).any():
                 features = features[np.argsort(order)]
         else:
             features = aligned_zeros((len(targets), self.encoding.columns.width), self.dtype)
@@ -197,7 +201,9 @@ def _stacked(parts: list[LocalRows]) -> LocalRows:
         return parts[0]
     features, targets, weights = zip(*parts, strict=True)
     if isinstance(features[0], np.ndarray):
-        return LocalRows(np.concatenate(features), np.concatenate(targets), np.concatenate(weights))
-    from scipy import sparse
+        matrix = np.concatenate(features)
+    else:
+        from scipy import sparse
 
-    return LocalRows(sparse.vstack(features, "csr"), np.concatenate(targets), np.concatenate(weights))
+        matrix = sparse.vstack(features, "csr")
+    return LocalRows(matrix, np.concatenate(targets), np.concatenate(weights))

@@ -1,9 +1,9 @@
 """A table as it was read, before anything is decided about its columns."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,37 +18,12 @@ Spellings = tuple[Array, list[str]]
 """A column as text: each row's code, and each code's spelling."""
 
 
-class Cells(Protocol):
-    """A matrix that is read a few rows at a time, so that it need not fit in memory."""
-
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    def chunks(self, rows: int, columns: Array) -> Iterator[Matrix]: ...
-
-
-@dataclass(frozen=True)
-class InMemory:
-    matrix: Matrix
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.matrix.shape[0], self.matrix.shape[1]
-
-    def chunks(self, rows: int, columns: Array) -> Iterator[Matrix]:
-        for start in range(0, self.shape[0], rows):
-            yield pick(self.matrix if rows >= self.shape[0] else self.matrix[start : start + rows], columns)
-
-
 @dataclass(frozen=True)
 class OnDisk:
+    """A matrix that is read a few rows at a time, so that it need not fit in memory."""
+
     mapped: Callable[[], Array]
     shape: tuple[int, int]
-
-    def chunks(self, rows: int, columns: Array) -> Iterator[Array]:
-        for start in range(0, self.shape[0], rows):
-            # Mapped anew each time, because pages stay resident while their mapping lives.
-            yield np.array(pick(np.asarray(self.mapped())[start : start + rows], columns))
 
 
 def pick(matrix: Matrix, columns: Array) -> Matrix:
@@ -83,7 +58,7 @@ class Table:
     """Every cell is a number, or NaN if it is empty. In a text column the number indexes its `levels`."""
 
     source: str
-    cells: Cells
+    cells: Matrix | OnDisk
     picked: Array
     """Which of the cells' columns this table shows. `names` and `levels` go by the cells' numbering."""
     names: Sequence[str] | None = None
@@ -99,11 +74,10 @@ class Table:
 
     @classmethod
     def of(cls, source: str, cells: Any, **details: Any) -> Self:
-        cells = cells if hasattr(cells, "chunks") else InMemory(cells)
         return cls(source, cells, np.arange(cells.shape[1]), **details)
 
     def __len__(self) -> int:
-        return self.cells.shape[0]
+        return int(self.cells.shape[0])
 
     @property
     def width(self) -> int:
@@ -112,17 +86,19 @@ class Table:
     @property
     def matrix(self) -> Matrix:
         """All the cells if they are in memory, and otherwise None."""
-        return getattr(self.cells, "matrix", None)
+        return None if isinstance(self.cells, OnDisk) else self.cells
 
     def select(self, columns: Sequence[int] | Array) -> Self:
         return replace(self, picked=self.picked[np.asarray(columns, int)])
 
     def chunks(self, rows: int) -> Iterator[tuple[int, Matrix]]:
         """The first row's number and the cells, for each run of at most `rows` rows."""
-        start = 0
-        for chunk in self.cells.chunks(rows, self.picked):
-            yield start, chunk
-            start += chunk.shape[0]
+        for start in range(0, len(self), rows):
+            if isinstance(self.cells, OnDisk):
+                # Mapped anew each time, because pages stay resident while their mapping lives.
+                yield start, np.array(pick(np.asarray(self.cells.mapped())[start : start + rows], self.picked))
+            else:
+                yield start, pick(self.cells if rows >= len(self) else self.cells[start : start + rows], self.picked)
 
     def column(self, j: int) -> Array:
         rows = len(self) if self.matrix is not None else max(1, (1 << 21) // self.cells.shape[1])
@@ -135,12 +111,15 @@ class Table:
 
     def texts(self) -> dict[int, list[str]]:
         """The levels of each text column."""
-        shown = np.flatnonzero(np.isin(self.picked, list(self.levels)))
-        return {int(j): self.levels[self.picked[j]] for j in shown}
+        return {j: self.levels[self.picked[j]] for j in self._shown(self.levels)}
 
     def code_like(self) -> set[int]:
         """The columns of numbers whose spelling says more than their value."""
-        return set(np.flatnonzero(np.isin(self.picked, [*self.original.code_like, *self.original.integers])).tolist())
+        return set(self._shown([*self.original.code_like, *self.original.integers]))
+
+    def _shown(self, columns: Iterable[int]) -> list[int]:
+        """This table's numbers for those of the cells' `columns` that it shows."""
+        return list(map(int, np.flatnonzero(np.isin(self.picked, list(columns)))))
 
     def is_strings(self, j: int) -> bool:
         return self.picked[j] in self.original.strings
@@ -160,7 +139,7 @@ class Table:
         return np.where(np.isnan(column), len(spelled), codes), [*spelled, ""]
 
     def require_readable(self) -> None:
-        for j in np.flatnonzero(np.isin(self.picked, list(self.unreadable))).tolist():
+        for j in self._shown(self.unreadable):
             raise InputError(
                 f"{self.source}, {self.label(j)} holds {self.unreadable[self.picked[j]]}; "
                 "give each value a column of its own, or leave it out with --ignore"
@@ -183,8 +162,10 @@ class Table:
         if len(matches) > 1:
             numbers = listing(j + 1 for j in matches)
             raise InputError(f"{self.source} has several columns named {wanted!r}; give a number: {numbers}")
-        if matches or (wanted.strip().isdecimal() and 1 <= int(wanted) <= self.width):
-            return matches[0] if matches else int(wanted) - 1
+        if matches:
+            return matches[0]
+        if wanted.strip().isdecimal() and 1 <= int(wanted) <= self.width:
+            return int(wanted) - 1
         if names and not wanted.isdecimal():
             raise InputError(f"{self.source}: {unknown('column', wanted, names)}")
         raise InputError(f"{self.source} has no column {wanted!r}; give a number from 1 to {self.width}")

@@ -10,8 +10,7 @@ import numpy as np
 
 from .. import signals
 from ..comm.communicator import Communicator
-from ..data.dataset import Given
-from ..data.readers.source import is_name
+from ..data.readers.source import Given, is_name
 from ..declaring import OptionSet, flag
 from ..errors import InputError, listing
 from ..threads import Threads, one_thread

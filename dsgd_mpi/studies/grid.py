@@ -10,8 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.dataset import Given
-from ..data.readers.source import file_of
+from ..data.readers.source import Given, file_of
 from ..data.readers.text import read_utf8
 from ..errors import InputError, unknown
 from ..methods import Method

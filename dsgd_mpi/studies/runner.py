@@ -8,9 +8,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..comm.communicator import Communicator
-from ..data.dataset import Dataset, Given, load
+from ..data.dataset import Dataset, load
 from ..data.readers.dialect import ModelHints
-from ..data.readers.source import Source, file_digest, is_name, read
+from ..data.readers.source import Given, Source, file_digest, is_name, read
 from ..errors import ImpossibleError
 from ..methods import Method
 from ..models.catalogue import Task, resolve

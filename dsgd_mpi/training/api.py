@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ..comm.connect import connect
-from ..data.dataset import Given
+from ..data.readers.source import Given
 from ..options import Options
 from ..runs.endings import raise_for
 from ..runs.life_cycle import Request

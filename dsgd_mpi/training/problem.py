@@ -11,7 +11,8 @@ from scipy import sparse
 
 from ..arrays import Array, dense
 from ..comm.communicator import Communicator
-from ..data.dataset import Dataset, Given, load
+from ..data.dataset import Dataset, load
+from ..data.readers.source import Given
 from ..data.readers.text import reading
 from ..data.sharding import ShardedRows, parse_partition
 from ..errors import InputError, counted, listing

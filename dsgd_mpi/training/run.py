@@ -7,7 +7,7 @@ from typing import Any
 from ..arrays import Array
 from ..comm.communicator import Communicator
 from ..comm.launcher import launched_as
-from ..data.dataset import Given
+from ..data.readers.source import Given
 from ..errors import counted
 from ..models.catalogue import TASKS
 from ..options import Options

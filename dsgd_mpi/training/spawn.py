@@ -18,9 +18,8 @@ from ..arrays import is_sparse
 from ..comm.connect import connect
 from ..comm.launch import launch
 from ..comm.launcher import is_first_process
-from ..data.dataset import Given
 from ..data.readers.arrays import from_python
-from ..data.readers.source import is_name
+from ..data.readers.source import Given, is_name
 from ..data.table import Original, Table
 from ..errors import InputError, JobError, listing
 from ..options import Options

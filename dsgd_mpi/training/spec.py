@@ -6,8 +6,7 @@ from itertools import zip_longest
 from typing import Any, Self
 
 from ..arrays import Array
-from ..data.dataset import Given
-from ..data.readers.source import Location
+from ..data.readers.source import Given, Location
 from ..errors import InputError
 from ..methods.registry import is_builtin
 from ..models.catalogue import TASKS

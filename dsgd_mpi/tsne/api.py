@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..comm.connect import connect
-from ..data.dataset import Given
+from ..data.readers.source import Given
 from ..errors import InputError
 from ..runs import RunFolder
 from ..runs.endings import raise_for

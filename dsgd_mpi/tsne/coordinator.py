@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..data.dataset import Given
-from ..data.readers.source import Location, Source
+from ..data.readers.source import Given, Location, Source
 from ..errors import InputError, counted
 from ..runs import Recorder, as_csv
 from ..runs.progress import Progress

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..arrays import Array, Matrix, is_sparse, lengths_sq
 from ..comm.communicator import Communicator
-from ..data.dataset import Given, load
+from ..data.dataset import load
 from ..data.preprocessing.encoding import Schema, find_all
-from ..data.readers.source import Source, is_name, read
+from ..data.readers.source import Given, Source, is_name, read
 from ..data.table import Table
 from ..errors import InputError, counted
 from ..options import Options

@@ -67,3 +67,31 @@ def test_tsne_says_that_it_leaves_an_id_out():
     with pytest.warns(UserWarning, match="left out as an ID: id"):
         embedding = tsne.fit_transform(rows.assign(id=np.arange(120)))
     np.testing.assert_array_equal(embedding, tsne.fit_transform(rows))
+
+
+def test_a_word_that_recurs_among_a_few_numbers_is_a_class():
+    frame = POINTS.assign(rooms=np.resize(["1", "2", "3+"], 120))
+    for source in (saved(frame), frame):
+        assert train(source).classes == ["1", "2", "3+"]
+    assert DSGDClassifier().fit(POINTS, frame["rooms"]).classes_.tolist() == ["1", "2", "3+"]
+
+
+def test_a_lone_word_among_a_few_numbers_needs_the_task():
+    name = saved(POINTS.assign(rooms=["3+", *GROUP[1:]]))
+    with pytest.raises(ValueError, match=r"line 2.*'3\+' is not a number.*--task classes"):
+        train(name)
+    assert train(name, task="classes").classes == ["0", "1", "3+"]
+    assert train(saved(POINTS.assign(rooms=["None"] * 9 + [*GROUP[9:]]))).classes == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", [bool, "boolean"])
+def test_a_boolean_feature_is_one_number_from_every_source(dtype):
+    flag = pd.Series(np.arange(120) % 3 == 0, dtype=dtype)
+    if dtype is not bool:
+        flag[0] = None
+    frame = POINTS.assign(flag=flag, y=GROUP)
+    frame.to_parquet("data.parquet")
+    expected = train(frame.astype(float)).parameters
+    for source in (saved(frame), "data.parquet", frame):
+        np.testing.assert_allclose(train(source).parameters, expected)
+    assert train(frame, categorical="flag").feature_names != ["u", "flag"]

@@ -1,7 +1,8 @@
-"""Whether a text column holds numbers, dates, categories or identifiers.
+"""Whether a column holds numbers, dates, categories or identifiers.
 
 A library would call a number column with one stray word text, and the model would be silently
-wrong. Here such a column stays a number column, and converting the word is an error.
+wrong. So such a column stays a number column, and converting the word is an error.
+Identifiers are left out, because in a file that is sorted by its target a model would learn them.
 """
 
 import operator
@@ -19,6 +20,7 @@ from ...options import Options
 from .. import cells
 from ..parts import Part, Parts
 from ..table import LARGEST_EXACT, Table
+from .spellings import STRAY_WORD
 
 _LONG = len(str(LARGEST_EXACT))
 
@@ -37,6 +39,10 @@ _TIME_WORDS = {
 _YEARS = 1500, 2100
 
 
+def _checksum(cell: str) -> int:
+    return zlib.crc32(cell.encode(errors="replace"))
+
+
 @dataclass
 class Tally:
     cells: int = 0
@@ -45,7 +51,7 @@ class Tally:
 
     def count(self, cell: str, times: int) -> None:
         self.cells += times
-        self.distinct.add(zlib.crc32(cell.encode(errors="replace")))
+        self.distinct.add(_checksum(cell))
 
     def __add__(self, other: Self) -> "Tally":
         return Tally(self.cells + other.cells, self.distinct | other.distinct)
@@ -70,12 +76,14 @@ class ColumnProfile:
     def of(cls, table: Table, j: int, date_format: str | None) -> Self:
         profile = cls(date_formats=(date_format,)) if date_format else cls()
         if table.levels_of(j) is None and j not in table.code_like():
-            present = (column := table.column(j))[~np.isnan(column)]
+            column = table.column(j)
+            present = column[~np.isnan(column)]
             profile.numbers = Tally(len(present), set(map(hash, np.unique(present)[:1000].tolist())))
             return profile
         codes, levels = table.spellings(j)
         for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
-            if count and not cells.is_missing(cell := cells.key(level)):
+            cell = cells.key(level)
+            if count and not cells.is_missing(cell):
                 tally = profile._tally_for(cell, table.decimal)
                 tally.count(cell, int(count))
                 if tally is profile.words and cells.has_unit(cell):
@@ -105,6 +113,17 @@ class ColumnProfile:
     def has_codes(self) -> bool:
         """One 07 among numbers of any length is a slip, but one 07030 among five-digit numbers is a postcode."""
         return self.codes > 0 and (len(self.widths) == 1 or self.codes > 0.05 * self.numbers.cells)
+
+    @property
+    def is_boolean(self) -> bool:
+        is_all_words = self.words.cells > 0 and self.numbers.cells == self.dates.cells == 0
+        return is_all_words and self.words.distinct <= {_checksum("true"), _checksum("false")}
+
+    def has_word_labels(self, most_values: int) -> bool:
+        """Whether the words among a few numbers recur, as 3+ does among 1 and 2. A typing slip would not."""
+        words = self.words.distinct - set(map(_checksum, cells.NUMBER_WORDS))
+        is_few = len((self.numbers + self.words).distinct) <= most_values
+        return is_few and bool(words) and self.words.cells >= STRAY_WORD * len(self.words.distinct)
 
     @property
     def mostly_differs(self) -> bool:
@@ -139,11 +158,6 @@ def _is_code(cell: str) -> bool:
     return (len(cell) > 1 and cell[0] == "0") or (len(digits) >= _LONG and float(digits) >= LARGEST_EXACT)
 
 
-def learn_identifiers(parts: Parts[Part]) -> set[int]:
-    """The columns of numbers that identify the rows of every file."""
-    return set.intersection(*parts.allgather(lambda part: numeric_identifiers(part.features)))
-
-
 def learn_kinds(parts: Parts[Part], settled: dict[int, str], kept: set[int], options: Options) -> dict[int, str]:
     """For each feature that is not plain numbers: `category`, `identifier`, `number`, or its dates' format."""
 
@@ -158,6 +172,8 @@ def learn_kinds(parts: Parts[Part], settled: dict[int, str], kept: set[int], opt
     def kind_of(table: Table, j: int, profile: ColumnProfile) -> str:
         if profile.kind == "date":
             return profile.date_format(f"{table.source}, {table.label(j)}")
+        if options.encoding_version > 1 and profile.is_boolean:
+            return "number"
         if j in kept:
             return "category" if profile.kind == "identifier" else profile.kind
         if options.encoding_version > 1 and profile.has_codes and not is_named_as_time(table, j):
@@ -171,6 +187,7 @@ def learn_kinds(parts: Parts[Part], settled: dict[int, str], kept: set[int], opt
 
 
 def numeric_identifiers(table: Table) -> set[int]:
+    """The columns of numbers that only identify a row."""
     if is_sparse(table.matrix) or len(table) < _LEAST_ROWS:
         return set()
     # The first rows rule out nearly every column, so a large file is not read again.

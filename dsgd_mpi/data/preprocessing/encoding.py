@@ -23,7 +23,7 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 @dataclass(frozen=True)
 class Schema:
-    """Columns are numbered from 0, as in the table that the model was trained on."""
+    """Which columns are the features and the target. They are numbered from 0, as in the training table."""
 
     width: int
     names: list[str] | None
@@ -36,7 +36,7 @@ class Schema:
 
     @classmethod
     def of(cls, source: Source, options: Options, needs_target: bool) -> Self:
-        table, target = source.table, None
+        table = source.table
         if source.target is not None and options.target is not None:
             raise InputError(f"the target of {table.source} is given apart from its columns; leave --target out")
         ignored = find_all(table, options.ignore)
@@ -44,6 +44,7 @@ class Schema:
             raise InputError(f"{table.source}, {both[0]} is in both --keep and --ignore; take it out of one")
         if options.encoding_version > 1:
             ignored += {*pandas_index(table)} - {*find_all(table, options.keep)}
+        target = None
         if options.target is not None:
             target = table.find(options.target)
         elif source.target is None and needs_target:
@@ -177,19 +178,11 @@ class Encoding:
     @classmethod
     def from_record(cls, record: dict[str, Any], arrays: Mapping[str, Array]) -> Self:
         if "version" not in record["schema"]:
-            record = _from_format_1(record)
+            target = record["target"] and record["target"] | {"is_folded": True}
+            record = record | {"schema": record["schema"] | {"version": 1}, "target": target}
         columns = dict(record["columns"])
         for by_column in ("dates", "categories"):  # JSON's keys are text
             columns[by_column] = {int(j): value for j, value in columns[by_column].items()}
         scaling = Scaling(arrays["fill"], arrays["center"], arrays["factor"])
-        return cls(
-            Schema(**record["schema"]),
-            FeatureEncoder(**columns),
-            scaling,
-            record["target"] and Target(**record["target"]),
-        )
-
-
-def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
-    target = record["target"] and record["target"] | {"is_folded": True}
-    return record | {"schema": record["schema"] | {"version": 1}, "target": target}
+        target = record["target"] and Target(**record["target"])
+        return cls(Schema(**record["schema"]), FeatureEncoder(**columns), scaling, target)

@@ -17,6 +17,7 @@ from ..table import Table, pick
 from .scaling import Moments
 from .spellings import category_codes, count_spellings, distinct_spellings, folded
 
+_FEATURE_REMEDY = ", or train with the column in --categorical or --ignore"
 _CHUNK_CELLS = 1 << 17  # a megabyte, which stays in cache through the passes over it
 
 # Below these shares of non-zero cells the rows are kept sparse: if they came so, and if they did not.
@@ -50,16 +51,17 @@ class FeatureEncoder:
 
         `wanted` is a mask of the rows to give. All rows are searched for bad cells, unless that `is_checked`.
         """
-        numeric, start_of = self.numeric, self.count - len(self.categories)
+        numeric = self.numeric
         values = {
-            int(np.searchsorted(numeric, j)): numbers(table, j, self.dates.get(j))
+            int(np.searchsorted(numeric, j)): numbers(table, j, self.dates.get(j), _FEATURE_REMEDY)
             for j in (table.texts().keys() | self.dates.keys()) - self.categories.keys()
         }
+        first_category = len(numeric)
         hot = np.empty((len(table), len(self.categories)), np.int32)
         for places, (j, names) in zip(hot.T, self.categories.items(), strict=True):
             codes = category_codes(table, j, names)
-            places[:] = np.where(codes < 0, -1, start_of + codes)
-            start_of += len(names)
+            places[:] = np.where(codes < 0, -1, first_category + codes)
+            first_category += len(names)
 
         whole = self.sparse and (is_sparse(table.matrix) or bool(self.categories))
         for start, chunk in table.chunks(len(table) if whole else max(32, _CHUNK_CELLS // max(1, self.width))):
@@ -69,7 +71,8 @@ class FeatureEncoder:
                 chunk[:, place] = column[rows]
             if not is_checked:
                 _refuse_infinity(chunk, table, start, numeric)
-            if wanted is not None and not (kept := wanted[start : start + len(rows)]).all():
+            kept = None if wanted is None else wanted[start : start + len(rows)]
+            if kept is not None and not kept.all():
                 rows, chunk = rows[kept], chunk[kept]
             if len(rows):
                 yield rows, self._joined(chunk, hot[rows])
@@ -93,14 +96,12 @@ class FeatureEncoder:
 
         if not places.size:
             return sparse.csr_array(chunk)
-        ones = (
-            np.ones(np.count_nonzero(places >= 0)),
-            (np.nonzero(places >= 0)[0], places[places >= 0] - numeric),
-        )
+        is_set = places >= 0
+        ones = np.ones(np.count_nonzero(is_set)), (np.nonzero(is_set)[0], places[is_set] - numeric)
         return sparse.hstack([sparse.csr_array(chunk), sparse.csr_array(ones, (rows, self.width - numeric))], "csr")
 
 
-def numbers(table: Table, j: int, date_format: str | None = None) -> Array:
+def numbers(table: Table, j: int, date_format: str | None = None, remedy: str = "") -> Array:
     """A column as numbers, or as days if it has a `date_format`. A stray word is an error."""
     column, levels = table.column(j), table.levels_of(j)
     if levels is None and date_format and not np.isnan(column).all():
@@ -116,7 +117,7 @@ def numbers(table: Table, j: int, date_format: str | None = None) -> Array:
                     raise InputError(
                         f"{table.at(int(np.argmax(column == code)), j)}: {levels[code].strip()!r} is not "
                         f"{'a date like the others' if date_format else 'a number'}. "
-                        f"Correct or empty that cell{units}, or train with the column in --categorical or --ignore"
+                        f"Correct or empty that cell{units}{remedy}"
                     )
                 values[code] = value
         column = values[np.fmin(column, len(levels)).astype(int)]
@@ -131,7 +132,7 @@ def _refuse_infinity(chunk: Matrix, table: Table, first_row: int, columns: Array
         raise InputError(f"{cell} is infinite; correct or empty that cell")
 
 
-def learn_columns(parts: Parts[Part], kinds: dict[int, str], options: Options) -> FeatureEncoder:
+def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -> FeatureEncoder:
     def seen(part: Part) -> dict[int, Counter[str]]:
         return {j: count_spellings(part.features, j, part.training) for j in sorted(kinds) if kinds[j] == "category"}
 
@@ -140,15 +141,18 @@ def learn_columns(parts: Parts[Part], kinds: dict[int, str], options: Options) -
             return sorted({*map(folded, counts)})
         return sorted(distinct_spellings(counts, options.spellings), key=lambda name: (folded(name), name))
 
-    count, cells_stored, cells = _sizes(parts)
+    def stored_cells(part: Part) -> int:
+        table = part.features
+        return int(table.matrix.nnz) if is_sparse(table.matrix) else len(table) * table.width
+
+    count = parts.allgather(lambda part: part.features.width)[0]
+    stored, cell_count = parts.sum(stored_cells), count * parts.sum(lambda part: len(part.features))
     in_files = parts.allgather(seen)
     categories = {j: names(sum((each[j] for each in in_files), Counter())) for j in in_files[0]}
-    columns = FeatureEncoder(
-        count, {j: kind for j, kind in kinds.items() if kind not in ("category", "number")}, categories
-    )
-    if cells_stored < cells:
-        return replace(columns, sparse=cells_stored < _STAYS_SPARSE * cells)
-    return replace(columns, sparse=count < _BECOMES_SPARSE * columns.width)
+    dates = {j: kind for j, kind in kinds.items() if kind not in ("category", "number")}
+    encoder = FeatureEncoder(count, dates, categories)
+    is_sparser = stored < _STAYS_SPARSE * cell_count if stored < cell_count else count < _BECOMES_SPARSE * encoder.width
+    return replace(encoder, sparse=is_sparser)
 
 
 def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> Moments:
@@ -164,14 +168,4 @@ def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> Moments:
             raise InputError(f"{part.features.source}, {label} has values too large to square; rescale it")
         return moments
 
-    return reduce(operator.add, parts.allgather(of))
-
-
-def _sizes(parts: Parts[Part]) -> tuple[int, int, int]:
-    def of(part: Part) -> tuple[int, int, int]:
-        table = part.features
-        cells = len(table) * table.width
-        return table.width, table.matrix.nnz if is_sparse(table.matrix) else cells, cells
-
-    widths, stored, cells = zip(*parts.allgather(of), strict=True)
-    return widths[0], sum(stored), sum(cells)
+    return parts.sum(of)

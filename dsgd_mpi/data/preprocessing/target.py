@@ -1,9 +1,7 @@
 """The target: whether it is classes or a quantity, its encoding for a loss, and each row's weight in the loss."""
 
-import operator
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -73,7 +71,8 @@ class Target:
             names = [folded(name) for name in names]
         codes = category_codes(table, 0, [*names, ""])
         if (codes < 0).any():
-            row, (own_codes, spelled) = int(np.argmax(codes < 0)), table.spellings(0)
+            row = int(np.argmax(codes < 0))
+            own_codes, spelled = table.spellings(0)
             raise InputError(
                 f"{table.source}, {table.place(row)}: the label {spelled[own_codes[row]].strip()!r} is not "
                 f"among the training labels, which are {listing(map(repr, self.classes))}"
@@ -112,8 +111,9 @@ def text_classes(counts: Counter[str], rule: str | None, where: str) -> list[str
 
 
 def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, options: Options) -> tuple[Target, str]:
-    """The target, and if it could as well be the other task, how to ask for that."""
-    comm, is_folded = targets.comm, options.encoding_version == 1
+    """The target, and the other value for --task if the choice is close."""
+    comm = targets.comm
+    is_folded = options.encoding_version == 1
     label, source = targets.allgather(lambda table: (table.label(0), table.source))[0]
     where = f"{source}, {label}"
     kind = "category" if is_categorical else _kind(targets, task, options)
@@ -130,10 +130,10 @@ def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, option
 
     values = np.unique(np.concatenate(targets.allgather(_values))).tolist()
     doubt = ""
-    if task in ("auto", "classes") and not is_folded and (twins := _twins(targets, values)):
+    if task in ("auto", "classes") and not is_folded and (pair := _spelled_twice(targets, values)):
         if task == "auto" and len(values) > 2:
             comm.refuse(
-                f"{where} has both {twins[0]!r} and {twins[1]!r}. Pass --task classes "
+                f"{where} has both {pair[0]!r} and {pair[1]!r}. Pass --task classes "
                 "if they are two classes, or --task quantity if they are one number"
             )
         return Target(label, _text_classes(targets, where, options)), ""
@@ -158,23 +158,26 @@ def refuse_identifier(targets: Parts[Table]) -> None:
 def _kind(targets: Parts[Table], task: Task, options: Options) -> str:
     if not any(targets.allgather(lambda table: bool(table.texts() or table.code_like()))):
         return "number"
-    profile: ColumnProfile = reduce(operator.add, targets.allgather(lambda table: ColumnProfile.of(table, 0, None)))
-    if options.encoding_version > 1:
-        if options.task == "classes" and (profile.words.cells or profile.dates.cells or profile.has_codes):
-            return "category"
-        if task not in ("auto", "classes") and _are_booleans(targets):
-            return "number"
-        if task in ("auto", "classes") and profile.has_codes and not profile.mostly_differs:
-            return "code"
+    profile = targets.sum(lambda table: ColumnProfile.of(table, 0, None))
+    if options.encoding_version == 1:
+        return profile.kind
+    if options.task == "classes" and (profile.words.cells or profile.dates.cells or profile.has_codes):
+        return "category"
+    if task not in ("auto", "classes"):
+        return "number" if profile.is_boolean else profile.kind
+    if profile.has_codes and not profile.mostly_differs:
+        return "code"
+    if profile.kind == "number" and profile.has_word_labels(_LARGEST_CODE):
+        return "category"
     return profile.kind
 
 
 def _values(table: Table) -> Any:
-    values = np.unique(numbers(table, 0))[: MOST_CLASSES + 2]
+    values = np.unique(numbers(table, 0, remedy=", or pass --task classes if it is a class"))[: MOST_CLASSES + 2]
     return values[~np.isnan(values)]
 
 
-def _twins(targets: Parts[Table], values: list[float]) -> list[str]:
+def _spelled_twice(targets: Parts[Table], values: list[float]) -> list[str]:
     """Among a few decimals, two spellings of one that are both in use, as the versions 3.1 and 3.10 are."""
     if len(values) > _LARGEST_CODE or all(value.is_integer() for value in values):
         return []
@@ -208,10 +211,9 @@ def _require_learnable(labels: list[Any], are_classes: bool, where: str) -> None
 def _number_classes(targets: Parts[Table], values: list[float], where: str, options: Options) -> list[Any]:
     """Numbers, unless they would not come back as they were typed."""
     are_whole = all(value.is_integer() for value in values)
-    if not are_whole and len(values) > _LARGEST_CODE:
-        is_short = options.task == "classes" and len(values) <= sum(targets.allgather(len)) / 5
-        if not is_short:
-            targets.comm.refuse(f"this model predicts classes, but {where} holds a quantity; is --target right?")
+    are_few = len(values) <= _LARGEST_CODE or (options.task == "classes" and len(values) <= targets.sum(len) / 5)
+    if not are_whole and not are_few:
+        targets.comm.refuse(f"this model predicts classes, but {where} holds a quantity; is --target right?")
     if options.encoding_version > 1 and _are_booleans(targets):
         return [False, True]
     as_numbers = [int(value) for value in values] if are_whole else values
@@ -225,20 +227,20 @@ def _number_classes(targets: Parts[Table], values: list[float], where: str, opti
 
 
 def _text_classes(targets: Parts[Table], where: str, options: Options) -> list[Any]:
-    counts, comm = _counts(targets), targets.comm
+    counts = _counts(targets)
     classes: list[Any]
     if options.encoding_version == 1:
         usual = {folded(spelling): spelling for spelling, _ in reversed(counts.most_common())}
         classes = [usual[name] for name in sorted(usual) if name]
     else:
-        classes = comm.on_each(lambda: text_classes(counts, options.spellings, where))
+        classes = targets.comm.on_each(lambda: text_classes(counts, options.spellings, where))
         has_long_numbers = any(targets.allgather(lambda table: bool(table.code_like())))
         if has_long_numbers and all(map(_is_plain_integer, classes)):
             classes = sorted(map(int, classes))
         are_strings = any(targets.allgather(lambda table: table.is_strings(0)))
         if len(classes) == 2 and (_are_booleans(targets) or (classes == ["False", "True"] and not are_strings)):
             classes = [False, True]
-    comm.on_each(lambda: _require_learnable(classes, True, where))
+    targets.comm.on_each(lambda: _require_learnable(classes, True, where))
     return classes
 
 
@@ -248,11 +250,7 @@ def _are_booleans(targets: Parts[Table]) -> bool:
 
 def _counts(targets: Parts[Table]) -> Counter[str]:
     """Of a file with too many labels for classes, only enough to show that."""
-
-    def count(table: Table) -> Counter[str]:
-        return Counter(dict(count_spellings(table, 0).most_common(2 * MOST_CLASSES)))
-
-    return sum(targets.allgather(count), Counter())
+    return targets.sum(lambda table: Counter(dict(count_spellings(table, 0).most_common(2 * MOST_CLASSES))))
 
 
 def _is_plain_integer(spelling: str) -> bool:
@@ -261,13 +259,10 @@ def _is_plain_integer(spelling: str) -> bool:
 
 def standardized(target: Target, parts: Parts[Part], intercept: bool) -> Target:
     """A quantity, scaled to mean square 1 on the training rows."""
-    moments = reduce(operator.add, parts.allgather(lambda part: Moments.of(part.targets[part.training, np.newaxis])))
+    moments = parts.sum(lambda part: Moments.of(part.targets[part.training, np.newaxis]))
     center = float(moments.mean[0]) if intercept else 0.0
-    return replace(
-        target,
-        center=center,
-        scale=float(np.hypot(moments.variance[0] ** 0.5, moments.mean[0] - center)) or 1.0,
-    )
+    scale = float(np.hypot(moments.variance[0] ** 0.5, moments.mean[0] - center))
+    return replace(target, center=center, scale=scale or 1.0)
 
 
 def row_weights(sample_weight: Any, table: Table, in_file: Array | None) -> Array | None:
@@ -286,7 +281,7 @@ def row_weights(sample_weight: Any, table: Table, in_file: Array | None) -> Arra
 
 
 def weigh(trained: Parts[Part], checked: Parts[Part], target: Target | None, options: Options) -> None:
-    """Settle `weights` for the training and the validation rows, which may be in the same files."""
+    """Apply class weights, and scale all weights to mean 1, so that the loss is the weighted mean."""
     for parts in (trained, checked):
         if len(set(parts.allgather(lambda part: part.weights is None))) > 1:
             parts.comm.refuse("some workers' files have label:weight and others none; give weights in all or none")

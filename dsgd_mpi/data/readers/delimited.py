@@ -65,7 +65,8 @@ def read_delimited(path: Path, text: bytes, options: Options, known: ModelHints 
         raise InputError(f"{path} has a header but no rows; if that line is data, pass --header no")
     cells = parsed.matrix if len(kept) == len(parsed) else parsed.matrix[kept]
     notes = [] if dialect.header else ["found no header, so the columns go by their numbers"]
-    notes += [f"skipped {counted(comments, 'comment line')}"] * (comments > 0)
+    if comments:
+        notes.append(f"skipped {counted(comments, 'comment line')}")
     if repeats:
         notes.append(f"skipped {counted(repeats, 'repeated header')}")
     table = Table.of(str(path), cells, levels=parsed.levels, decimal=dialect.decimal, place=line_of, notes=notes)
@@ -80,7 +81,8 @@ def _without_repeated_header(text: bytes, dialect: Dialect) -> tuple[bytes, int]
     if not dialect.header or dialect.width < 2 or all(map(is_value, filter(None, dialect.header))):
         return text, 0
     above = list(islice(BytesIO(text), dialect.first_line - 1))
-    start, header = sum(map(len, above)), above[-1].strip() if above else b""
+    start = sum(map(len, above))
+    header = above[-1].strip() if above else b""
     if not header or text.find(header, start) < 0:
         return text, 0
     below, repeats = re.subn(rb"(?m)^(?:%b)?[ \t]*%b[ \t]*$" % (codecs.BOM_UTF8, re.escape(header)), b"", text[start:])
@@ -122,12 +124,13 @@ def _may_hold_codes(text: bytes, dialect: Dialect) -> bool:
 
 
 def _parse(text: bytes, dialect: Dialect, as_text: bool = False) -> Any:
-    start, separator = sum(map(len, islice(BytesIO(text), dialect.first_line - 1))), dialect.separator
+    separator = dialect.separator
+    start = sum(map(len, islice(BytesIO(text), dialect.first_line - 1)))
     has_quotes = text.find(b'"', start) >= 0
     if has_quotes and (separator == " " or f'{separator} "'.encode() in text):
         text, start, separator = _with_tabs(text[start:], separator), 0, "\t"
     elif separator == " ":
-        text, start = _with_single_spaces(text[start:]), 0
+        text, start = b"\n".join([b" ".join(line.split()) for line in BytesIO(text[start:])]), 0
     raw = pa.py_buffer(text if text.endswith(b"\n") and start < len(text) else text + b"\n")[start:]
     # Small enough to be converted from cache, and large enough that each column has a run of cells.
     block_size = min(1 << 30, max(1 << 21, _BLOCK_BYTES_PER_COLUMN * dialect.width))
@@ -154,15 +157,12 @@ def _parse(text: bytes, dialect: Dialect, as_text: bool = False) -> Any:
 
 def _with_tabs(text: bytes, separator: str) -> bytes:
     """For quotes after blanks, which only Python's parser knows."""
-    rewritten, found = StringIO(), list(records(text, separator))
+    found = list(records(text, separator))
     if found and found[-1].next_line <= text.rstrip().count(b"\n") + 1:
         raise pa.ArrowInvalid("A cell is over 128 kB long.")
+    rewritten = StringIO()
     csv.writer(rewritten, delimiter="\t").writerows(record.cells for record in found)
     return rewritten.getvalue().encode()
-
-
-def _with_single_spaces(text: bytes) -> bytes:
-    return b"\n".join([b" ".join(line.split()) for line in BytesIO(text)])
 
 
 def _refuse_open_quotes(table: Table, dialect: Dialect, has_odd_quote: bool) -> None:

@@ -1,4 +1,4 @@
-"""How a delimited file is laid out: its separator, decimal mark, title lines and header.
+"""A delimited file's dialect: its separator, decimal mark, title lines and header.
 
 `csv.Sniffer` takes decimal commas for separators and is thrown by a title, so each separator is
 simply tried on the first lines.
@@ -27,7 +27,7 @@ _COLUMNS_JUDGED = 200
 
 @dataclass(frozen=True)
 class ModelHints:
-    """What a trained model says about a file that is meant for it, and may be too short to speak for itself."""
+    """What training found. It helps to read a file for prediction, which may be too short to show its dialect."""
 
     names: frozenset[str]
     widths: frozenset[int]
@@ -71,8 +71,11 @@ def ragged(source: str, row: Record, width: int) -> InputError:
 
 def find_dialect(text: bytes, commented: bytes, source: str, options: Options, known: ModelHints | None) -> Dialect:
     """`text` has its comments blanked. `commented` is the last of them above the data, which may be the header."""
-    unasked = known.decimal if known else "." if options.encoding_version == 1 else None
-    usual_mark = {"point": ".", "comma": ",", None: unasked}[options.decimal]
+    usual_mark = "." if options.encoding_version == 1 else None
+    if options.decimal:
+        usual_mark = "," if options.decimal == "comma" else "."
+    elif known:
+        usual_mark = known.decimal
     is_lone_number = usual_mark == "," and known is not None and 1 in known.widths and b'"' not in text
     samples = {separator: _sample(text, separator) for separator in ("\t;| " if is_lone_number else "\t;|, ")}
     separator = max(samples, key=lambda separator: _fit(separator, samples[separator]))  # a tab, if none splits
@@ -84,7 +87,9 @@ def find_dialect(text: bytes, commented: bytes, source: str, options: Options, k
     start = next((i for i, row in enumerate(rows) if len(row.cells) == width < 2 * len(_filled(row))), 0)
     above, first = rows[:start], rows[start]
     full = [row.cells for row in rows[start:] if len(row.cells) == width]
-    header, names, where = None, known.names if known else None, f"{source}, line {first.line}"
+    header = None
+    names = known.names if known else None
+    where = f"{source}, line {first.line}"
     if len(first.cells) != width:
         raise ragged(source, first, width)
     if options.header == "yes" or (not options.header and is_header(full[0], full[1:], names, where)):
@@ -197,7 +202,7 @@ def _mark_without_commas(opening: bytes, separator: str, source: str) -> str:
 
 
 def is_header(first: list[str], rest: list[list[str]], known_names: frozenset[str] | None, where: str) -> bool:
-    """`known_names` are those that a model was trained with, if this table is meant for one."""
+    """Whether the first row names the columns. `known_names` are a model's, if this table is meant for one."""
     first = [cell.strip() for cell in first[:_COLUMNS_JUDGED]]
     below = [[cell for row in rest if not is_missing(cell := key(row[j]))] for j in range(len(first))]
     judged = [j for j, cell in enumerate(first) if below[j] and not is_missing(key(cell))]
@@ -206,9 +211,8 @@ def is_header(first: list[str], rest: list[list[str]], known_names: frozenset[st
     if words and len(words) == len(numeric):
         return True
     if known_names is not None:
-        return 2 * sum(name_key(cell) in known_names for cell in first) > min(
-            len(first), len(known_names) or len(first)
-        )
+        comparable = min(len(first), len(known_names)) if known_names else len(first)
+        return 2 * sum(name_key(cell) in known_names for cell in first) > comparable
 
     # A column of few values would repeat its first cell too, if that were one of them.
     repeating = [j for j in judged if j not in numeric and 2 * len(set(below[j])) <= len(below[j])]

@@ -41,7 +41,8 @@ def is_libsvm(text: bytes) -> bool:
 def read_libsvm(path: Path, text: bytes, expects_labels: bool) -> tuple[Table, Table | None, Array | None]:
     """The features, and the labels and the weights if the file has them."""
     text = _without_remarks(text)
-    labelled, weights = not re.match(rf"\s*{_NUMBER}:".encode(), text), None
+    labelled = not re.match(rf"\s*{_NUMBER}:".encode(), text)
+    weights = None
     try:
         labels, counts, indices, values = map(np.concatenate, zip(*_parsed_pieces(text, labelled), strict=True))
         if not labelled and _starts_with_weighted_labels(counts, indices, values, expects_labels):
@@ -99,7 +100,8 @@ def _parsed_pieces(text: bytes, labelled: bool) -> Iterator[tuple[Array, Array, 
             raise ValueError
         # R writes 100000 as 1e+05. Where lines start with a pair, its index may turn out to be a label.
         indices = np.from_dlpack(index.drop_null().cast(pa.int32() if labelled else pa.float64()).combine_chunks())
-        copy_numbers(value.chunks, values := np.empty(len(value)))
+        values = np.empty(len(value))
+        copy_numbers(value.chunks, values)
         yield values[firsts], np.diff(firsts, append=len(values)) - 1, indices, values[is_pair]
 
 

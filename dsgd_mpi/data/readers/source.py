@@ -1,6 +1,5 @@
 """Name a source of rows, read it as a table, and find it again when a run resumes."""
 
-import gzip
 import hashlib
 import os
 import re
@@ -41,6 +40,20 @@ _ARFF_START = re.compile(rb"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
 EXAMPLES = ("digits", "breast-cancer", "diabetes", "iris")
 
 _WORKER = re.compile(r"\{worker(?::(\d*d?))?\}")
+
+
+@dataclass(frozen=True)
+class Given:
+    """A set of rows as the caller passed it: a file's name, or arrays."""
+
+    data: Any
+    y: Any = None
+    sample_weight: Any = None
+
+    @classmethod
+    def of(cls, rows: Any) -> Self:
+        """From the `validation` option: the data alone, or a tuple with its targets and weights."""
+        return cls(*rows) if isinstance(rows, tuple | list) and len(rows) in (2, 3) else cls(rows)
 
 
 @dataclass(frozen=True)
@@ -100,14 +113,10 @@ def _read_file(path: Path, options: Options, role: str, known: ModelHints | None
         return Source(read_npy(path), path=path)
     if suffix == ".npz":
         return Source(*read_npz(path), path)
-    if suffix in (".parquet", ".pq"):
-        from .arrow import read_parquet
+    if suffix in (".parquet", ".pq", ".feather", ".arrow"):
+        from .arrow import read_feather, read_parquet
 
-        return Source(read_parquet(path), path=path)
-    if suffix in (".feather", ".arrow"):
-        from .arrow import read_feather
-
-        return Source(read_feather(path), path=path)
+        return Source(read_parquet(path) if suffix in (".parquet", ".pq") else read_feather(path), path=path)
     if format_suffix(path) in _OTHER_FORMATS:
         raise _other_format(path, format_suffix(path))
 
@@ -131,21 +140,16 @@ def _other_format(path: Path, suffix: str) -> InputError:
 
 
 def read_example(name: str) -> Table:
-    """The features and then the target, as `sklearn.datasets` gives them; diabetes is unscaled."""
+    """A data set of scikit-learn's, target last. It is read from the files, as importing them takes a second."""
     if name not in EXAMPLES:
         raise unknown("example", name, EXAMPLES)
     spec = find_spec("sklearn")
     assert spec is not None
     folder = Path(str(spec.origin)).parent / "datasets" / "data"
-
-    def unpacked(stem: str, separator: str | None = None) -> Array:
-        with gzip.open(folder / f"{stem}.csv.gz") as file:
-            return np.loadtxt(file, delimiter=separator)
-
     if name == "digits":
-        cells = unpacked("digits", ",")
+        cells = np.loadtxt(folder / "digits.csv.gz", delimiter=",")
     elif name == "diabetes":
-        cells = np.column_stack([unpacked("diabetes_data_raw"), unpacked("diabetes_target")])
+        cells = np.column_stack([np.loadtxt(folder / f"diabetes_{part}.csv.gz") for part in ("data_raw", "target")])
     else:
         cells = np.loadtxt(folder / f"{name.replace('-', '_')}.csv", delimiter=",", skiprows=1)
     return Table.of(f"example:{name}", cells)
@@ -179,7 +183,8 @@ class Location:
         if self.absolute.startswith("example:"):
             return self.absolute
         names = dict.fromkeys([self.absolute, os.path.abspath(Path(folder).expanduser() / self.from_folder)])  # noqa: PTH100
-        if not (there := [name for name in names if os.path.isfile(file_of(0, name))]):  # noqa: PTH113 (Path's can raise)
+        found = [name for name in names if os.path.isfile(file_of(0, name))]  # noqa: PTH113 (Path's can raise)
+        if not found:
             raise InputError(f"cannot reach this run's {self.absolute}; if it has moved, name it with {flag(option)}")
         # A project that was copied has both, and one may have been edited since.
-        return there[-1] if len(there) > 1 and file_digest(Path(file_of(0, there[-1]))) in digests else there[0]
+        return found[-1] if len(found) > 1 and file_digest(Path(file_of(0, found[-1]))) in digests else found[0]

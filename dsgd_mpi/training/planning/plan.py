@@ -9,7 +9,7 @@ import numpy as np
 
 from ...arrays import is_sparse
 from ...comm.communicator import Communicator
-from ...data.dataset import Given
+from ...data.readers.source import Given
 from ...methods.registry import features
 from ...options import Options
 from ...runs.life_cycle import agreed
