@@ -95,8 +95,7 @@ class Options(OptionSet):
         "Centre and scale the columns and a numeric target. Default: yes, except for a PyTorch model.")
 
     model: Any = option("auto", anything, "NAME",
-        "auto, logistic, softmax, least-squares, huber, geman-mcclure, sigmoid, mlp, location, "
-        "or your own as module:object, which may also build a PyTorch module.")
+        "auto, {losses}, mlp, location, or your own as module:object, which may also build a PyTorch module.")
     loss: Any = option(None, anything, "NAME",
         "For a PyTorch model: a loss of torch.nn.functional. Default: cross entropy, or half the squared error.")
     input_shape: tuple[int, ...] | None = option(None, _widths, "SIZES",
@@ -106,7 +105,7 @@ class Options(OptionSet):
     hidden: tuple[int, ...] | None = option(None, _widths, "WIDTHS",
         "The mlp's hidden layers, as in 128,64. Default: 100.")
     loss_width: float | None = option(None, POSITIVE, "C",
-        "The residual at which huber and geman-mcclure stop being quadratic. Default: 1.")
+        "The residual at which a robust loss, such as huber, stops being quadratic. Default: 1.")
     l2: float | None = option(None, AMOUNT, "WEIGHT",
         "The penalty l2 |w|^2 / 2. Default: 1 / training rows, and 0 for your own model.")
     nonconvex_penalty: float = option(0.0, AMOUNT, "WEIGHT",

@@ -88,6 +88,12 @@ def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+def compile_as(function: Function, replacement: Function) -> None:
+    """Where a kernel calls this plain function, it gets the kernel `replacement`."""
+    source = cast(_Kernel, replacement).py_func
+    overload(function, strict=False, jit_options=dict(_OPTIONS))(lambda *arguments: source)
+
+
 def hint(function: Function) -> Function:
     """A function that only makes compiled code faster. Called from Python, it does nothing."""
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from ..declaring import OptionSet, flag, switch
+from ..models.losses import LOSSES
 from ..options import Options
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -31,6 +32,7 @@ def with_options(
 
 def _parameter(option: Field[Any], with_default: bool) -> inspect.Parameter:
     name, help, default = flag(option.name), option.metadata["help"], option.default
+    help = help.replace("{losses}", ", ".join(LOSSES))
     kind: Any = list[str] if default == () else str
     if option.metadata["parse"] is switch:
         kind, name = bool, name if default is False else f"{name}/--no-{name[2:]}"

@@ -1,56 +1,91 @@
-"""A model apart from any rows: its size, its start and its predictions.
+"""A model apart from any rows: its size, its start, its predictions and its traits.
 
 Only `bind` needs numba, so predicting does not wait for that import.
 """
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 from itertools import pairwise
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Matrix, is_sparse
 from ..errors import InputError
-from .protocol import Model
+from .losses import Loss
+from .protocol import Buffers, Model
 
 
-class Architecture(Protocol):
+class Architecture(ABC):
     """`center` is what is still to be subtracted from the rows of `features` if they are sparse."""
 
-    @property
-    def size(self) -> int: ...
+    size: int
+    penalised: int
+    """The number of parameters, from the first, that are not biases."""
+    user_model: Any = None
+    """The object that the user gave, unless the model is built in."""
+    is_convex = False
+    is_neural_network = False
+    is_thread_safe = True
+    has_global_G = False
+    """Whether a row's gradient is known to be Lipschitz in the row, with one constant for all parameters."""
+    gives_scores = True
+    """If not, `scores` returns finished predictions, which have no probabilities, accuracy or R2."""
+    least_batch = 1
+    obstacle_to_anchoring: str | None = None
+    """What keeps a batch's gradient from being an unbiased estimate of a check's, as SVRG needs it to be."""
+    has_buffers = False
+    buffers: Buffers = {}  # noqa: RUF012 (only ever replaced)
+    """Those that checks and predictions use."""
 
-    @property
-    def penalised(self) -> int:
-        """The number of parameters, from the first, that are not biases."""
-
+    @abstractmethod
     def initial(self, random: np.random.Generator) -> Array: ...
 
+    @abstractmethod
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model: ...
 
+    @abstractmethod
     def scores(self, x: Array, features: Matrix, center: Array) -> Array: ...
 
+    def default_l2(self, rows: int) -> float:
+        return 0.0
 
-@dataclass(frozen=True)
-class Layers:
-    """A network from `widths[0]` features to `widths[-1]` scores. With no layer between, a linear model."""
+    def first_step_size(self, mean_squared_length: float, l2: float) -> float:
+        """For rows of this mean squared length. The penalty counts twice, since mixing leaves it less room."""
+        return 1 / (1 + mean_squared_length + 2 * l2)
 
-    widths: tuple[int, ...]
-    intercept: bool
-    loss: str
-    loss_width: float = 1.0
-
-    @property
-    def size(self) -> int:
-        return self.penalised + self.intercept * sum(self.widths[1:])
+    def verify(self, x: Array, features: Matrix, center: Array, targets: Array) -> None:  # noqa: B027
+        """Raise if a trial on these rows shows a mistake in the user's code."""
 
     @property
-    def penalised(self) -> int:
-        return sum(inputs * outputs for inputs, outputs in pairwise(self.widths))
+    def frozen(self) -> Array | None:
+        """The parameters that are not trained."""
+        return None
 
-    @property
-    def is_linear(self) -> bool:
-        return len(self.widths) == 2
+    def load_frozen(self, frozen: Array) -> None:  # noqa: B027
+        """Take rank 0's, or a saved run's."""
+
+    def start_from(self, parameters: Array, buffers: Buffers) -> Array:
+        """Take the buffers of a saved run, and return its flat vector."""
+        return parameters
+
+    def module_at(self, x: Array) -> Any:
+        """A copy of the PyTorch module with these parameters, in evaluation mode."""
+        raise NotImplementedError
+
+
+class Layers(Architecture):
+    """A neural network from `widths[0]` features to `widths[-1]` scores. With no hidden layer, a linear model."""
+
+    def __init__(self, widths: tuple[int, ...], intercept: bool, loss: Loss) -> None:
+        self.widths, self.intercept, self.loss = widths, intercept, loss
+        self.penalised = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+        self.size = self.penalised + (sum(widths[1:]) if intercept else 0)
+        self.is_linear = len(widths) == 2
+        self.is_neural_network = not self.is_linear
+        self.is_convex = self.is_linear and loss.is_convex
+
+    def default_l2(self, rows: int) -> float:
+        return 1 / rows
 
     def initial(self, random: np.random.Generator) -> Array:
         x = np.zeros(self.size)
@@ -67,15 +102,14 @@ class Layers:
         return [(weights.reshape(len(bias), -1), bias) for weights, bias in zip(matrices, by_layer, strict=True)]
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
-        from .layer import make_layer
-        from .losses import make_loss
+        from .batch_losses import compiled
+        from .linear import Linear, make_layer
         from .rows import Targets, rows_of
 
-        first = make_layer(rows_of(features, center), self.widths[1], self.penalised * self.intercept)
-        common = first, Targets(targets, weights), make_loss(self.loss, self.loss_width, self.widths[-1])
+        biases_at = self.penalised if self.intercept else 0
+        first = make_layer(rows_of(features, center), self.widths[1], biases_at)
+        common = first, Targets(targets, weights), compiled(self.loss, self.widths[-1])
         if self.is_linear:
-            from .linear import Linear
-
             return Linear(*common)
         from .._jit.blas import gemm_address
         from .mlp import Mlp
@@ -92,15 +126,13 @@ class Layers:
         return np.asarray(z)
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Architecture):
     """The location model's parameters are a point among the rows."""
 
-    size: int
+    has_global_G = True
 
-    @property
-    def penalised(self) -> int:
-        return self.size
+    def __init__(self, size: int) -> None:
+        self.size = self.penalised = size
 
     def initial(self, random: np.random.Generator) -> Array:
         return np.zeros(self.size)
@@ -115,26 +147,23 @@ class Point:
         raise InputError("the location model has no target to predict; the location is in `coefficients`")
 
 
-@dataclass(frozen=True)
-class Squashed:
-    """Another architecture, at `bound` tanh(x)."""
+class Squashed(Architecture):
+    """A built-in architecture at `bound` tanh(x)."""
 
-    inner: Architecture
-    bound: float
+    def __init__(self, inner: Architecture, bound: float) -> None:
+        self.inner, self.bound = inner, bound
+        self.size, self.penalised = inner.size, inner.penalised
+        self.is_neural_network = inner.is_neural_network
+        self.has_global_G = isinstance(inner, Layers) and inner.is_linear and inner.loss.has_bounds
 
-    @property
-    def size(self) -> int:
-        return self.inner.size
-
-    @property
-    def penalised(self) -> int:
-        return self.inner.penalised
+    def default_l2(self, rows: int) -> float:
+        return self.inner.default_l2(rows)
 
     def initial(self, random: np.random.Generator) -> Array:
         return np.arctanh(np.clip(self.inner.initial(random) / self.bound, -0.9, 0.9))
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
-        from .bounded import Bounded
+        from .wrappers import Bounded
 
         return Bounded(self.inner.bind(features, center, targets, weights), self.bound, self.size)
 

@@ -8,36 +8,35 @@ from ..errors import ImpossibleError, InputError, unknown
 from ..options import Options
 from .architectures import Architecture, Layers, Point, Squashed
 from .custom import Custom, import_model, is_pytorch
+from .losses import LOSSES, LeastSquares, Logistic, Loss, Softmax
 from .randomness import seeded
 
 Task = Literal["auto", "classes", "quantity", "as given"]
 """What a model predicts. A user's own takes numbers as given, and text as class numbers."""
 
-TASKS: dict[str, Task | None] = {
-    "auto": "auto",
-    "logistic": "classes",
-    "softmax": "classes",
-    "sigmoid": "classes",
-    "least-squares": "quantity",
-    "huber": "quantity",
-    "geman-mcclure": "quantity",
-    "mlp": "auto",
-    "location": None,
-}
 
-_ONLY_FOR = {"hidden": ("mlp",), "loss_width": ("huber", "geman-mcclure"), "bounded": tuple(TASKS)}
+def builtin_tasks() -> dict[str, Task | None]:
+    """Each built-in model's name, and what it predicts."""
+    tasks: dict[str, Task | None] = {name: loss.task for name, loss in LOSSES.items()}
+    return {"auto": "auto", **tasks, "mlp": "auto", "location": None}
+
+
+def is_builtin(model: Any) -> bool:
+    return isinstance(model, str) and model in builtin_tasks()
 
 
 def resolve(options: Options, fresh: bool = False) -> Any:
     """A built-in model's name, or the user's own object."""
     model = options.model
-    if isinstance(model, str) and ":" not in model and model not in TASKS:
-        raise unknown("model", model, [*TASKS, "module:object"])
-    for option, models in _ONLY_FOR.items():
+    if isinstance(model, str) and ":" not in model and not is_builtin(model):
+        raise unknown("model", model, [*builtin_tasks(), "module:object"])
+    with_width = [name for name, loss in LOSSES.items() if loss.takes_width]
+    for option, models in {"hidden": ["mlp"], "loss_width": with_width}.items():
         if getattr(options, option) is not None and model not in models:
-            which = "a built-in model" if option == "bounded" else f"--model {' or '.join(models)}"
-            raise ImpossibleError(f"{flag(option)} needs {which}")
-    if not (isinstance(model, str) and model in TASKS):
+            raise ImpossibleError(f"{flag(option)} needs --model {' or '.join(models)}")
+    if not is_builtin(model):
+        if options.bounded:
+            raise ImpossibleError("--bounded needs a built-in model")
         with seeded(options.seed):  # its file or its constructor may draw
             model = import_model(model, fresh)
     for option in ("loss", "device"):
@@ -57,9 +56,9 @@ def with_defaults(model: Any, options: Options) -> Options:
 def task_of(model: Any, options: Options) -> Task | None:
     """None for a model that has no target."""
     if isinstance(model, str):
-        if options.task and TASKS[model] not in ("auto", options.task):
+        if options.task and builtin_tasks()[model] not in ("auto", options.task):
             raise InputError(f"--model {model} cannot learn --task {options.task}; leave one of them out")
-        return cast(Task | None, options.task or TASKS[model])
+        return cast(Task | None, options.task or builtin_tasks()[model])
     if is_pytorch(model):
         return cast(Task, options.task or _task_of_loss(options.loss))
     if not getattr(model, "needs_target", True):
@@ -68,7 +67,7 @@ def task_of(model: Any, options: Options) -> Task | None:
 
 
 def _task_of_loss(loss: Any) -> Task:
-    from .pytorch_losses import is_for_classes
+    from .pytorch.losses import is_for_classes
 
     if (for_classes := is_for_classes(loss)) is None:
         return "auto"
@@ -79,9 +78,9 @@ def needs_classes(model: Any, options: Options, features: int) -> bool:
     """Whether a target that was taken for a quantity must be classes after all, which only a built module can tell."""
     if not is_pytorch(model) or task_of(model, options) != "auto":
         return False
-    from . import pytorch
+    from .pytorch import architecture
 
-    return pytorch.needs_classes(model, options, features)
+    return architecture.needs_classes(model, options, features)
 
 
 def build(
@@ -89,18 +88,29 @@ def build(
 ) -> tuple[str, Architecture]:
     """The model's name, with `auto` settled, and its architecture. A quantity has 0 classes."""
     if is_pytorch(model):
-        from .pytorch import Torch
+        from .pytorch.architecture import Torch
 
         return "torch", Torch(model, options, features, classes, place_on_host)
     if not isinstance(model, str):
-        return "custom", Custom.of(model, features, options.seed)
-    natural = "least-squares" if not classes else "logistic" if classes == 2 else "softmax"
-    name = natural if model == "auto" else model
-    if name in ("logistic", "sigmoid") and classes != 2:
-        raise InputError(f"--model {name} needs two classes, but the target has {classes}; use --model softmax")
-    architecture: Architecture = Point(features)
-    if name != "location":
-        loss, hidden = (natural, options.hidden or (100,)) if name == "mlp" else (name, ())
-        outputs = classes if loss == "softmax" else 1
-        architecture = Layers((features, *hidden, outputs), options.intercept, loss, options.loss_width or 1.0)
+        return "custom", Custom(model, features, options.seed)
+    if model == "location":
+        architecture: Architecture = Point(features)
+    else:
+        architecture = _layers(model, options, features, classes)
+    name = _default_loss(classes).name if model == "auto" else model
     return name, Squashed(architecture, options.bounded) if options.bounded else architecture
+
+
+def _layers(model: str, options: Options, features: int, classes: int) -> Layers:
+    loss = LOSSES.get(model) or _default_loss(classes)
+    if loss.task == "classes" and loss is not Softmax and classes != 2:
+        raise InputError(f"--model {model} needs two classes, but the target has {classes}; use --model softmax")
+    hidden = (options.hidden or (100,)) if model == "mlp" else ()
+    outputs = classes if loss is Softmax else 1
+    return Layers((features, *hidden, outputs), options.intercept, loss(options.loss_width or 1.0))
+
+
+def _default_loss(classes: int) -> type[Loss]:
+    if not classes:
+        return LeastSquares
+    return Logistic if classes == 2 else Softmax

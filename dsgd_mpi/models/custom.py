@@ -4,22 +4,21 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from types import FunctionType, ModuleType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Matrix, dense
 from ..errors import InputError
 from ..importing import import_object
+from .architectures import Architecture
 from .protocol import Model
-from .randomness import Seeded, seeded
+from .randomness import START_STREAM, Seeded, seeded
 
 _METHODS = ("initial", "loss", "gradient")
-_START_STREAM = 3
 
 
 def import_model(spec: Any, fresh: bool = False) -> Any:
@@ -78,30 +77,18 @@ def _call(function: Any, seed: int, *arguments: Any) -> Any:
         return _taking_seed(function)(seed, *arguments)
 
 
-@dataclass(frozen=True)
-class Custom:
-    """The `Architecture` of a user's model."""
+class Custom(Architecture):
+    is_thread_safe = False  # it may not expect to be called twice at once
+    gives_scores = False
 
-    model: Any
-    start: Array
-    seed: int
-
-    @classmethod
-    def of(cls, model: Any, features: int, seed: int) -> Self:
+    def __init__(self, model: Any, features: int, seed: int) -> None:
+        self.user_model, self.seed = model, seed
         # Not the seed itself, from which the user may have drawn the data.
-        start_seed = int(np.random.default_rng([seed, _START_STREAM]).integers(2**63))
-        start = np.array(_call(model.initial, start_seed, features), float)
-        if start.ndim != 1 or not start.size:
-            raise InputError(f"the model's initial() must return a flat vector, not the shape {start.shape}")
-        return cls(model, start, seed)
-
-    @property
-    def size(self) -> int:
-        return len(self.start)
-
-    @property
-    def penalised(self) -> int:
-        return self.size
+        start_seed = int(np.random.default_rng([seed, START_STREAM]).integers(2**63))
+        self.start = np.array(_call(model.initial, start_seed, features), float)
+        if self.start.ndim != 1 or not self.start.size:
+            raise InputError(f"the model's initial() must return a flat vector, not the shape {self.start.shape}")
+        self.size = self.penalised = len(self.start)
 
     def initial(self, random: np.random.Generator) -> Array:
         return self.start
@@ -109,8 +96,8 @@ class Custom:
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
         if len(weights):
             raise InputError("class and sample weights need a built-in model; weigh the rows in your own loss")
-        direction = getattr(self.model, "direction", self.model.gradient)
-        functions: tuple[Any, ...] = self.model.loss, self.model.gradient, direction
+        direction = getattr(self.user_model, "direction", self.user_model.gradient)
+        functions: tuple[Any, ...] = self.user_model.loss, self.user_model.gradient, direction
         if all(hasattr(function, "py_func") and not _takes_rng(function) for function in functions):
             from .jitted import Jitted, draws_at_random, seeding_numba
 
@@ -120,24 +107,24 @@ class Custom:
         return Interpreted(functions, self.size, self.seed, features, center, targets)
 
     def scores(self, x: Array, features: Matrix, center: Array) -> Array:
-        if not hasattr(self.model, "predict"):
+        if not hasattr(self.user_model, "predict"):
             raise InputError("to predict, give your model a method predict(parameters, X)")
-        return np.asarray(_call(self.model.predict, self.seed, x, dense(features, center)))
+        return np.asarray(_call(self.user_model.predict, self.seed, x, dense(features, center)))
 
-    def check(self, x: Array, features: Array, targets: Array) -> None:
-        """Catch the usual mistakes before they become a wrong result."""
+    def verify(self, x: Array, features: Matrix, center: Array, targets: Array) -> None:
+        features = dense(features, center)
 
         def on_rows(function: Any, point: Array, repeats: int = 1) -> Array:
             rows = features.astype(float).repeat(repeats, 0)
             return np.asarray(_call(function, self.seed, point.copy(), rows, targets.repeat(repeats)))
 
-        loss, gradient = partial(on_rows, self.model.loss), partial(on_rows, self.model.gradient)
-        for name in filter(partial(hasattr, self.model), ("gradient", "direction")):
-            if (shape := on_rows(getattr(self.model, name), x).shape) != x.shape:
+        loss, gradient = partial(on_rows, self.user_model.loss), partial(on_rows, self.user_model.gradient)
+        for name in filter(partial(hasattr, self.user_model), ("gradient", "direction")):
+            if (shape := on_rows(getattr(self.user_model, name), x).shape) != x.shape:
                 raise InputError(f"the model's {name} has the shape {shape}, but its parameters {x.shape}")
         if (at_start := loss(x)).shape:
             raise InputError("the model's loss must return one number, the mean over the rows")
-        if not getattr(self.model, "check_gradient", True):
+        if not getattr(self.user_model, "check_gradient", True):
             return
         if at_start != 0 and np.isclose(loss(x, 2), 2 * at_start, rtol=1e-4, atol=0):
             raise InputError("the model's loss is a sum over the rows; it and the gradient must be means")

@@ -1,168 +1,171 @@
-"""Losses, as functions of one row's scores z and target y."""
+"""The losses, as functions of one row's score z and target y. A class here is all that a new one needs.
+
+This file imports neither numpy nor numba, because the command's help and predictions read it.
+`batch_losses.py` compiles `value` and `slope` when a run needs them.
+"""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple
 
-from .._jit import kernel, method
-from ..arrays import Array
-from .elementary import exp, log1p
-from .rows import Targets
+LOSSES: dict[str, type["Loss"]] = {}
+"""Every subclass of `Loss`, by its name."""
 
 
-class Loss(Protocol):
-    def to_slopes(self, z: Array, targets: Targets, batch: Array, with_loss: bool) -> float:
-        """Overwrite a batch's scores, row after row, with the weighted loss's slopes. Return the summed loss, or 0.
+class LossBounds(NamedTuple):
+    """What the theory needs of a loss l(z, y), for all z and y."""
 
-        After the scores, z has room for one more number for each row.
-        """
-
-
-class Curve(Protocol):
-    """A loss of one score."""
-
-    def value(self, z: float, y: float) -> float: ...
-
-    def slope(self, z: float, y: float) -> float: ...
+    least: float
+    """l >= least."""
+    slope: float
+    """|dl/dz| <= slope."""
+    curvature: float
+    """|d2l/dz2| <= curvature."""
+    mixed: float
+    """|d2l/dz dy| <= mixed."""
 
 
-class LeastSquares(NamedTuple):
+class _Fields(NamedTuple):
+    width: float
+
+
+class Loss(_Fields):
+    """`value` and `slope` may use arithmetic, `math`, and the functions at the end of this file."""
+
+    name: ClassVar[str]
+    """For `--model`."""
+    task: ClassVar[Literal["classes", "quantity"]]
+    """A loss of one score takes two classes, as y = 0 and 1."""
+    takes_width: ClassVar[bool] = False
+    """Whether `--loss-width` may set `width`, which is otherwise 1."""
+    is_convex: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        LOSSES[cls.name] = cls
+
+    def value(self, z: float, y: float) -> float:
+        raise NotImplementedError
+
+    def slope(self, z: float, y: float) -> float:
+        """The derivative of `value` in z."""
+        raise NotImplementedError
+
+    def bounds(self) -> LossBounds:
+        return LossBounds(least=-math.inf, slope=math.inf, curvature=math.inf, mixed=math.inf)
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether the theory covers it."""
+        return all(map(math.isfinite, self.bounds()))
+
+
+class Logistic(Loss):
+    """log(1 + e^z) - y z."""
+
+    name = "logistic"
+    task = "classes"
+    is_convex = True
+
+    def value(self, z: float, y: float) -> float:
+        return max((1 - 2 * y) * z, 0.0) + log1p(exp(-abs(z)))
+
+    def slope(self, z: float, y: float) -> float:
+        return sigmoid(z) - y
+
+    def bounds(self) -> LossBounds:
+        return LossBounds(least=0, slope=1, curvature=1 / 4, mixed=1)
+
+
+class Softmax(Loss):
+    """log(sum_k e^z_k) - z_y. It has a score for each class, and so a kernel of its own in `batch_losses.py`."""
+
+    name = "softmax"
+    task = "classes"
+    is_convex = True
+
+    def bounds(self) -> LossBounds:
+        return LossBounds(least=0, slope=math.sqrt(2), curvature=1 / 2, mixed=1)
+
+
+class LeastSquares(Loss):
     """(z - y)^2 / 2."""
 
-    width: float  # unused, as in the losses for classes: a compiled tuple needs a field
+    name = "least-squares"
+    task = "quantity"
+    is_convex = True
+    has_bounds = True  # its slope has none, but theory/least_squares.py does without
 
-    @method
     def value(self, z: float, y: float) -> float:
         return float(z - y) ** 2 / 2
 
-    @method
     def slope(self, z: float, y: float) -> float:
         return z - y
 
+    def bounds(self) -> LossBounds:
+        return LossBounds(least=0, slope=math.inf, curvature=1, mixed=1)
 
-class Huber(NamedTuple):
+
+class Huber(Loss):
     """r^2 / 2 for a residual r = z - y within the width c, and c |r| - c^2 / 2 beyond."""
 
-    width: float
+    name = "huber"
+    task = "quantity"
+    takes_width = True
+    is_convex = True
 
-    @method
     def value(self, z: float, y: float) -> float:
         within = min(abs(z - y), self.width)
         return within * (abs(z - y) - within / 2)
 
-    @method
     def slope(self, z: float, y: float) -> float:
         return min(max(z - y, -self.width), self.width)
 
+    def bounds(self) -> LossBounds:
+        return LossBounds(least=0, slope=self.width, curvature=1, mixed=1)
 
-class GemanMcClure(NamedTuple):
-    """c^2 r^2 / (2 (c^2 + r^2)), for the residual r = z - y and the width c. Bounded, and so nonconvex."""
 
-    width: float
+class GemanMcClure(Loss):
+    """c^2 r^2 / (2 (c^2 + r^2)), for the residual r = z - y and the width c."""
 
-    @method
+    name = "geman-mcclure"
+    task = "quantity"
+    takes_width = True
+
     def value(self, z: float, y: float) -> float:
         return (z - y) ** 2 / (2 * (1 + ((z - y) / self.width) ** 2))
 
-    @method
     def slope(self, z: float, y: float) -> float:
         return (z - y) / (1 + ((z - y) / self.width) ** 2) ** 2
 
+    def bounds(self) -> LossBounds:
+        return LossBounds(least=0, slope=math.sqrt(27) * self.width / 16, curvature=1, mixed=1)
 
-class Logistic(NamedTuple):
-    """log(1 + e^z) - y z, for y = 0 or 1."""
 
-    width: float
+class Sigmoid(Loss):
+    """y + (1 - 2y) sigmoid(z): a smooth error rate."""
 
-    @method
+    name = "sigmoid"
+    task = "classes"
+
     def value(self, z: float, y: float) -> float:
-        return max((1 - 2 * y) * z, 0.0) + log1p(exp(-abs(z)))
+        return sigmoid((1 - 2 * y) * z)
 
-    @method
     def slope(self, z: float, y: float) -> float:
-        return _sigmoid(z) - y
+        return (1 - 2 * y) * sigmoid(z) * (1 - sigmoid(z))
+
+    def bounds(self) -> LossBounds:
+        return LossBounds(least=0, slope=1 / 4, curvature=1 / math.sqrt(108), mixed=1 / 2)
 
 
-class Sigmoid(NamedTuple):
-    """y + (1 - 2y) sigmoid(z), for y = 0 or 1: a smooth error rate, and nonconvex."""
-
-    width: float
-
-    @method
-    def value(self, z: float, y: float) -> float:
-        return _sigmoid((1 - 2 * y) * z)
-
-    @method
-    def slope(self, z: float, y: float) -> float:
-        return (1 - 2 * y) * _sigmoid(z) * (1 - _sigmoid(z))
+def exp(x: float) -> float:
+    """Only for x <= 0: compiled code calls `elementary.exp` instead, which vectorises."""
+    return math.exp(x)
 
 
-class OneScore(NamedTuple):
-    """A `Curve` as a `Loss`."""
-
-    curve: Curve
-
-    @method
-    def to_slopes(self, z: Array, targets: Targets, batch: Array, with_loss: bool) -> float:
-        if len(batch) == 1 and not with_loss:  # loops would add a tenth to such a step
-            z[0] = targets.weight(batch[0]) * self.curve.slope(z[0], targets.values[batch[0]])
-            return 0.0
-        y, total = z[len(batch) :], 0.0
-        for i in range(len(batch)):  # side by side, so that the next loop vectorises
-            y[i] = targets.values[batch[i]]
-        for i in range(len(batch)):
-            z[i], y[i] = self.curve.slope(z[i], y[i]), self.curve.value(z[i], y[i]) if with_loss else 0.0
-        for i in range(len(batch)):
-            z[i] *= targets.weight(batch[i])
-            total += targets.weight(batch[i]) * y[i]
-        return total
+def log1p(x: float) -> float:
+    """Only for 0 <= x <= 1: compiled code calls `elementary.log1p` instead."""
+    return math.log1p(x)
 
 
-class Softmax(NamedTuple):
-    """log(sum_k e^z_k) - z_y, for the class number y."""
-
-    classes: int
-
-    @method
-    def to_slopes(self, z: Array, targets: Targets, batch: Array, with_loss: bool) -> float:
-        outputs, total = self.classes, 0.0
-        for i in range(len(batch)):
-            row = z[i * outputs :]
-            top = row[0]
-            for k in range(1, outputs):
-                top = max(top, row[k])
-            for k in range(outputs):
-                row[k] -= top
-            total -= targets.weight(batch[i]) * row[int(targets.values[batch[i]])]
-        for j in range(len(batch) * outputs):  # all rows at once, so that it vectorises however few the classes
-            z[j] = exp(z[j])
-        for i in range(len(batch)):
-            row, weight, odds = z[i * outputs :], targets.weight(batch[i]), 0.0
-            for k in range(outputs):
-                odds += row[k]
-            if with_loss:
-                total += weight * math.log(odds)
-            share = weight / odds
-            for k in range(outputs):
-                row[k] *= share
-            row[int(targets.values[batch[i]])] -= weight
-        return total if with_loss else 0.0
-
-
-CURVES: dict[str, Callable[[float], Curve]] = {
-    "logistic": Logistic,
-    "sigmoid": Sigmoid,
-    "least-squares": LeastSquares,
-    "huber": Huber,
-    "geman-mcclure": GemanMcClure,
-}
-
-
-def make_loss(name: str, width: float, outputs: int) -> Loss:
-    return Softmax(outputs) if name == "softmax" else OneScore(CURVES[name](width))
-
-
-@kernel
-def _sigmoid(z: float) -> float:
+def sigmoid(z: float) -> float:
     small = exp(-abs(z))
     return (small if z < 0 else 1.0) / (1 + small)

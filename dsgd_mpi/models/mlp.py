@@ -7,8 +7,8 @@ from .._jit.blas import multiply
 from .._jit.vectors import add_scaled, fill
 from ..arrays import Array
 from . import tiles
-from .layer import Layer
-from .losses import Loss
+from .batch_losses import BatchLoss
+from .linear import Layer
 from .rows import Targets, gather
 
 _LEAST_FOR_BLAS = 64  # rows in a batch, and outputs of a layer
@@ -23,7 +23,7 @@ class Mlp(NamedTuple):
 
     first: Layer
     targets: Targets
-    loss: Loss
+    loss: BatchLoss
     widths: Array
     """From the features to the scores."""
     weights_at: Array

@@ -13,6 +13,9 @@ import numpy as np
 
 from ..arrays import Array
 
+START_STREAM = 3
+"""Joined to the seed for drawing the starting parameters."""
+
 GLOBAL_GENERATORS = threading.RLock()
 """Held while they are seeded, since a run in another thread has the same ones."""
 

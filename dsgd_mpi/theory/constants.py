@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..models.losses import LeastSquares, Loss, Softmax
 from . import least_squares
 from .design import Design
 
@@ -57,29 +58,17 @@ class Sets(NamedTuple):
     shards: list[Design]
 
 
-def slopes(loss: str, c: float) -> tuple[float, float]:
-    """B1 and B2, for a loss of width c."""
-    return {
-        "logistic": (1, 1 / 4),
-        "softmax": (math.sqrt(2), 1 / 2),
-        "sigmoid": (1 / 4, 1 / math.sqrt(108)),
-        "least-squares": (math.inf, 1),
-        "huber": (c, 1),
-        "geman-mcclure": (math.sqrt(27) * c / 16, 1),
-    }[loss]
-
-
-def linear(sets: Sets, loss: str, c: float) -> Constants:
+def linear(sets: Sets, loss: Loss) -> Constants:
     """What holds for all parameters. No linear model has a G there, and least squares only has the Ls."""
-    return _from_slopes(sets, *slopes(loss, c))
+    return _from_slopes(sets, loss.bounds().slope, loss.bounds().curvature)
 
 
-def linear_on_ball(sets: Sets, loss: str, c: float, R: float) -> Constants:
+def linear_on_ball(sets: Sets, loss: Loss, R: float) -> Constants:
     """What `linear` lacks, for |x| <= R. G is for labels that are 0 or 1, one-hot, or the quantity."""
-    B1, B2 = slopes(loss, c)
     A = math.sqrt(max(sets.training.r_sq.max(), sets.validation.r_sq.max()))
-    if loss != "least-squares":
-        return Constants(G=math.hypot(B1 + B2 * A * R, A / 2 if loss == "sigmoid" else A))
+    if not isinstance(loss, LeastSquares):
+        bounds = loss.bounds()
+        return Constants(G=math.hypot(bounds.slope + bounds.curvature * A * R, bounds.mixed * A))
     return Constants(
         G=math.hypot(2 * A * R + _largest_label(sets), A),
         sigma2=float(np.mean([least_squares.sigma2(shard, R, len(sets.shards) == 1) for shard in sets.shards])),
@@ -88,11 +77,14 @@ def linear_on_ball(sets: Sets, loss: str, c: float, R: float) -> Constants:
     )
 
 
-def bounded(sets: Sets, loss: str, c: float, k: float, parameters: int) -> Constants:
+def bounded(sets: Sets, loss: Loss, k: float, parameters: int) -> Constants:
     """For a linear model at k tanh(x), everywhere."""
-    inner = linear(sets, loss, c).least(linear_on_ball(sets, loss, c, k * math.sqrt(parameters)))
+    inner = linear(sets, loss).least(linear_on_ball(sets, loss, k * math.sqrt(parameters)))
     total, entry = sets.training.largest_norms()
-    slope = {"softmax": 1.0, "least-squares": k * total + _largest_label(sets)}.get(loss, slopes(loss, c)[0])
+    if isinstance(loss, LeastSquares):
+        slope = k * total + _largest_label(sets)
+    else:
+        slope = 1.0 if isinstance(loss, Softmax) else loss.bounds().slope  # in any one score
     heaviest = max(float(rows.weights.max()) for rows in [sets.training, *sets.shards])
     L = k * k * inner.L + 4 / math.sqrt(27) * k * heaviest * slope * entry  # the second term is tanh's own curvature
     return Constants(L, L, L, L, k * inner.G, k * k * inner.sigma2, k * k * inner.zeta2, k * inner.D)

@@ -11,8 +11,8 @@ from ..models.protocol import Buffers
 from .problem import Problem
 
 if TYPE_CHECKING:
-    from ..models.pytorch import Torch
-    from ..models.pytorch_steps import TorchModel
+    from ..models.pytorch.architecture import Torch
+    from ..models.pytorch.steps import TorchModel
 
 
 class WorkersBuffers:
@@ -27,12 +27,12 @@ class WorkersBuffers:
     def average(self) -> Buffers:
         return {}
 
-    def collect(self) -> list[Buffers]:
+    def gather(self) -> list[Buffers]:
         """On the coordinator, each worker's."""
         return []
 
-    def deal(self, everyones: list[Buffers]) -> None:
-        """Undo `collect`."""
+    def scatter(self, by_worker: list[Buffers]) -> None:
+        """Undo `gather`."""
 
 
 class ModulesBuffers(WorkersBuffers):
@@ -49,22 +49,22 @@ class ModulesBuffers(WorkersBuffers):
         self._architecture.buffers = self._initial | buffers
 
     def average(self) -> Buffers:
-        everyones, average = self.collect(), {}
+        by_worker, average = self.gather(), {}
         if self._comm.is_root:
-            average = {name: _average([own[name] for own in everyones if name in own]) for name in everyones[0]}
+            average = {name: _average([own[name] for own in by_worker if name in own]) for name in by_worker[0]}
         return self._comm.bcast(average)
 
-    def collect(self) -> list[Buffers]:
+    def gather(self) -> list[Buffers]:
         by_rank = self._comm.gather(self._comm.on_each(self._model.workers_buffers))
         return [own for ranks in by_rank for own in ranks]
 
-    def deal(self, everyones: list[Buffers]) -> None:
-        shares = (everyones[start:stop] for start, stop in pairwise(self._comm.blocks(self._workers)))
+    def scatter(self, by_worker: list[Buffers]) -> None:
+        shares = (by_worker[start:stop] for start, stop in pairwise(self._comm.blocks(self._workers)))
         self._model.start_workers([self._initial | own for own in self._comm.scatter(shares)])
 
 
 def workers_buffers(problem: Problem, comm: Communicator) -> WorkersBuffers:
-    return ModulesBuffers(problem, comm) if problem.model_name == "torch" else WorkersBuffers()
+    return ModulesBuffers(problem, comm) if problem.architecture.has_buffers else WorkersBuffers()
 
 
 def _average(values: list[Array]) -> Array:

@@ -88,7 +88,7 @@ class Checkpointer:
             return
         comm, counts = self._comm, np.diff(self._blocks).tolist()
         state = {name: comm.gather_rows(rows, counts) for name, rows in sorted(engine.stepper.state.items())}
-        checkpoint = Checkpoint(self._spec, loop, stopping, state, engine.buffers.collect())
+        checkpoint = Checkpoint(self._spec, loop, stopping, state, engine.buffers.gather())
         # After a blow-up, the checkpoint that is there leads to the same bits and holds only numbers.
         if all(comm.allgather(np.isfinite(engine.stepper.parameters).all())):
             comm.on_each(lambda: self._recorder.save_checkpoint(checkpoint))
@@ -102,5 +102,5 @@ class Checkpointer:
         state = resumed.state if resumed else {}
         shares = ({name: rows[start:stop] for name, rows in state.items()} for start, stop in pairwise(self._blocks))
         engine.stepper.load(comm.scatter(shares))
-        engine.buffers.deal(resumed.buffers if resumed else [])
+        engine.buffers.scatter(resumed.buffers if resumed else [])
         return loop, resumed.stopping if resumed else None

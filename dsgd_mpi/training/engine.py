@@ -16,7 +16,7 @@ from ..methods.sampling import Sampler
 from ..methods.stepper import MethodContext
 from ..models.protocol import Buffers
 from ..models.randomness import Seeded
-from ..models.watched import Watched
+from ..models.wrappers import Watched
 from ..runs.progress import Progress
 from ..threads import ALONE, Threads
 from .buffers import workers_buffers

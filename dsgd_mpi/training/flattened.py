@@ -11,14 +11,14 @@ from .evaluation import Check
 from .problem import Problem
 
 if TYPE_CHECKING:
-    from ..models.pytorch import Torch
+    from ..models.pytorch.architecture import Torch
 
 
 def with_buffers_apart(checkpoint: Checkpoint, problem: Problem) -> Checkpoint:
     """One that does not suit the module keeps the size or the digest for which its spec will be refused."""
-    if problem.model_name != "torch" or checkpoint.buffers:
+    if not problem.architecture.has_buffers or checkpoint.buffers:
         return checkpoint
-    from ..models.pytorch_flattened import frozen_with_buffers, split_parameters
+    from ..models.pytorch.state import frozen_with_buffers, split_parameters
 
     architecture, spec = cast("Torch", problem.architecture), checkpoint.spec
     vectors, statistics = zip(*(split_parameters(architecture.module, x) for x in checkpoint.state["x"]), strict=True)

@@ -1,4 +1,4 @@
-"""A trained model on new rows, in the target's own labels and units."""
+"""A trained model on new rows, in the target's own labels and units, and its accuracy or R2."""
 
 import warnings
 from dataclasses import dataclass
@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Matrix
+from ..comm.communicator import Communicator
 from ..data.encoding import Encoding
 from ..data.read import read
+from ..data.sharding import Rows
 from ..data.spellings import category_codes
 from ..data.table import Table
 from ..errors import InputError
 from ..models.architectures import Architecture, Layers, Point, Squashed
-from ..models.custom import Custom
 from ..options import Options
+
+_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,12 @@ class Predictor:
 
     @property
     def has_probabilities(self) -> bool:
-        return self.classes is not None and not isinstance(self.architecture, Custom)
+        return self.classes is not None and self.architecture.gives_scores
+
+    @property
+    def has_quality(self) -> bool:
+        """Whether accuracy or R2 applies."""
+        return self.encoding.target is not None and self.architecture.gives_scores
 
     def read(
         self, data: Any, y: Any = None, *, header: str | None = None, decimal: str | None = None
@@ -52,7 +60,7 @@ class Predictor:
 
     def predictions(self, scores: Array) -> Array:
         target = self.encoding.target
-        if isinstance(self.architecture, Custom) or target is None:
+        if not self.architecture.gives_scores or target is None:
             return target.labels[scores.astype(int)] if target and target.classes else scores
         if target.classes is None:
             return scores[:, 0] * target.scale + target.center
@@ -82,3 +90,49 @@ class Predictor:
 
 def class_numbers(scores: Array) -> Array:
     return np.asarray(scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1), int)
+
+
+def quality_on_rows(predictor: Predictor, rows: Rows, comm: Communicator) -> dict[str, float]:
+    """Accuracy or R2 on rows that are spread over the ranks. Every row counts the same."""
+    if not predictor.has_quality:
+        return {}
+    chunks = [slice(row, min(row + _CHUNK, stop)) for start, stop in rows.blocks for row in range(start, stop, _CHUNK)]
+    own = [_tally(predictor, rows.held.features[chunk], rows.held.targets[chunk]) for chunk in chunks]
+    return _quality(predictor, [tally for tallies in comm.allgather(own) for tally in tallies])
+
+
+def evaluate(predictor: Predictor, data: Any, y: Any, **reading: Any) -> dict[str, float]:
+    from ..models.full_pass import block_sums
+
+    features, labels = predictor.read(data, y, **reading)
+    encoding = predictor.encoding
+    if encoding.target and labels is None:
+        raise InputError(f"{features.source} has no target, so there is nothing to compare the predictions with")
+    targets = encoding.target.encode(labels) if encoding.target and labels else np.zeros(len(features))
+    rows = int(np.count_nonzero(~np.isnan(targets)))
+    if not rows:
+        raise InputError(f"{features.source} has no row with a target")
+    loss, tallies = 0.0, []
+    for numbers, chunk in encoding.features(features, ~np.isnan(targets)):
+        own = targets[numbers]
+        model = predictor.architecture.bind(chunk, encoding.scaling.offset, own, np.empty(0))
+        loss += block_sums(model, predictor.parameters.astype(float), np.array([[0, len(own)]]))[0, -1]
+        if predictor.has_quality:
+            tallies.append(_tally(predictor, chunk, own))
+    return {"rows": rows, "loss": float(loss / rows), **(_quality(predictor, tallies) if tallies else {})}
+
+
+def _tally(predictor: Predictor, features: Any, targets: Array) -> Array:
+    """The rows, their errors (counted, or squared), the targets' mean and their squared spread."""
+    scores = predictor.scores_of_encoded(features)
+    errors = class_numbers(scores) != targets if predictor.classes else (scores[:, 0] - targets) ** 2
+    mean = targets.sum() / max(1, len(targets))
+    return np.array([len(targets), errors.sum(), mean, np.sum((targets - mean) ** 2)])
+
+
+def _quality(predictor: Predictor, tallies: list[Array]) -> dict[str, float]:
+    rows, errors, means, spreads = np.transpose(tallies)
+    if predictor.classes:
+        return {"accuracy": float(1 - errors.sum() / rows.sum())}
+    spread = spreads.sum() + rows @ (means - np.average(means, weights=rows)) ** 2
+    return {"r2": float(1 - errors.sum() / spread) if spread else np.nan}

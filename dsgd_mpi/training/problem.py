@@ -4,33 +4,28 @@ import math
 import socket
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array, dense
+from ..arrays import Array
 from ..comm.communicator import Communicator
 from ..data.load import Data, Given, load
 from ..data.partition import parse_partition
 from ..data.sharding import Rows
 from ..data.text import reading
-from ..errors import InputError, counted, listing
+from ..errors import ImpossibleError, InputError, counted, listing
 from ..gossip.mixer import Mixer
 from ..memory import require_memory
 from ..methods import Method, registry
 from ..models import catalogue
 from ..models.architectures import Architecture
-from ..models.custom import Custom
 from ..models.penalties import Penalty, make_penalty
 from ..models.protocol import Model, buffers_among
+from ..models.randomness import START_STREAM
 from ..options import Options
 from ..topology import ALL_REDUCE, Topology, make_topology
-
-if TYPE_CHECKING:
-    from ..models.pytorch import Torch
-
-_START_STREAM = 3
 
 
 @dataclass(frozen=True)
@@ -121,8 +116,9 @@ def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplie
     width, classes = data.encoding.columns.width, len(data.encoding.classes or ())
     place = supplier.place_on_host(comm)
     name, architecture = comm.on_each(lambda: catalogue.build(model, options, width, classes, place))
-    if name == "torch":
-        cast("Torch", architecture).adopt(comm.bcast(cast("Torch", architecture).frozen))
+    comm.on_each(lambda: _require_compatible(method, architecture))
+    if architecture.frozen is not None:
+        architecture.load_frozen(comm.bcast(architecture.frozen))
     comm.on_each(lambda: _require_room(architecture.size, data, topology.workers, comm))
     start = comm.on_root(lambda: _start(architecture, data, options))
     return comm.on_each(lambda: _problem(options, data, topology, method, name, architecture, start))
@@ -146,9 +142,16 @@ def _topology(options: Options, method: Method, comm: Communicator, supplier: Su
     return topology
 
 
+def _require_compatible(method: Method, architecture: Architecture) -> None:
+    if method.is_anchored and architecture.obstacle_to_anchoring:
+        raise ImpossibleError(f"--algorithm {method} does not work with {architecture.obstacle_to_anchoring}; use sgd")
+
+
 def _require_room(parameters: int, data: Data, workers: int, comm: Communicator) -> None:
     # Four for each of this rank's workers; on the coordinator also everyone's parameters, gradients and checks.
-    vectors = 4 * len(data.shards) + (3 * workers + 20) * comm.is_root + 4
+    vectors = 4 * len(data.shards) + 4
+    if comm.is_root:
+        vectors += 3 * workers + 20
     size = vectors * parameters * data.training.held.features.dtype.itemsize
     require_memory(size, f"{counted(workers, 'worker')} of {parameters:,} parameters", "fewer of either")
 
@@ -167,8 +170,8 @@ def _problem(
     def bind(rows: Rows) -> Model:
         return architecture.bind(rows.held.features, encoding.scaling.offset, rows.held.targets, rows.held.weights)
 
-    l2 = options.l2 if options.l2 is not None else 0.0 if name in ("custom", "torch", "location") else 1 / rows
-    batch_size = options.batch_size or max(math.ceil(16 / workers), getattr(architecture, "least_batch", 1))
+    l2 = architecture.default_l2(rows) if options.l2 is None else options.l2
+    batch_size = options.batch_size or max(math.ceil(16 / workers), architecture.least_batch)
     pass_length = max(100, math.ceil(rows / (workers * batch_size)))
     epoch_length = options.epoch_length or pass_length
     has_budget = options.max_steps is not None or options.max_seconds is not None
@@ -187,8 +190,7 @@ def _problem(
         batch_size=batch_size,
         epoch_length=epoch_length,
         pass_length=pass_length,
-        # Mixing leaves the penalty less room. A network of unknown make says nothing about its steps.
-        safe_step_size=0.02 if name == "torch" else 1 / (1 + data.mean_squared_length + 2 * l2),
+        safe_step_size=architecture.first_step_size(data.mean_squared_length, l2),
         check=options.check or ("training" if method.is_anchored else "validation"),
         max_steps=options.max_steps if has_budget else max(1_000_000, 1000 * max(epoch_length, pass_length)),
     )
@@ -196,13 +198,12 @@ def _problem(
 
 def _start(architecture: Architecture, data: Data, options: Options) -> Array:
     if options.init is None:
-        start = architecture.initial(np.random.default_rng([options.seed, _START_STREAM]))
+        start = architecture.initial(np.random.default_rng([options.seed, START_STREAM]))
     else:
         start = _given_start(options.init, architecture)
     held, first_shard = data.training.held, data.shards[0, 1]
-    if isinstance(architecture, Custom):
-        rows = np.linspace(0, first_shard - 1, min(32, first_shard), dtype=int)
-        architecture.check(start, dense(held.features[rows], data.encoding.scaling.offset), held.targets[rows])
+    rows = np.linspace(0, first_shard - 1, min(32, first_shard), dtype=int)
+    architecture.verify(start, held.features[rows], data.encoding.scaling.offset, held.targets[rows])
     return start.astype(held.features.dtype)
 
 
@@ -215,9 +216,7 @@ def _given_start(init: Any, architecture: Architecture) -> Array:
             init = np.load(init, allow_pickle=False)
             if not isinstance(init, np.ndarray):  # a run's model.npz
                 init, buffers = init.get("parameters"), buffers_among(init)
-    start = np.asarray(init)
-    if hasattr(architecture, "start_from"):
-        start = architecture.start_from(start, buffers)
+    start = architecture.start_from(np.asarray(init), buffers)
     if start.dtype.kind not in "iuf" or start.shape != (size,) or not np.isfinite(start).all():
         raise InputError(
             f"--init must be a flat vector of {size:,} finite numbers, not {start.dtype}{list(start.shape)}"

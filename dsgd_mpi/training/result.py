@@ -4,7 +4,7 @@ import os
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from .. import runs
 from ..arrays import Array
@@ -15,14 +15,9 @@ from ..models.custom import import_model
 from ..models.protocol import SAVED_BUFFER, Buffers, buffers_among
 from ..options import Options
 from ..runs.endings import EXIT_CODES
-from .metrics import evaluate
-from .predictor import Predictor
-
-if TYPE_CHECKING:
-    from ..models.pytorch import Torch
+from .predictor import Predictor, evaluate
 
 _MODEL_OPTIONS = ("hidden", "loss_width", "bounded", "intercept", "input_shape", "seed")
-_OWN_MODELS = ("custom", "torch")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,9 +100,9 @@ class Result:
     @cached_property
     def module(self) -> Any:
         """Of a PyTorch model, a copy with the workers' average, in evaluation mode."""
-        if self.model != "torch":
+        if self.frozen is None:
             raise AttributeError("only a run of a PyTorch model has a module")
-        return cast("Torch", self.predictor.architecture).at(self.predictor.parameters)
+        return self.predictor.architecture.module_at(self.predictor.parameters)
 
     def predict(self, X: Any, **reading: Any) -> Array:
         """Labels or quantities for an array, a data frame, a sparse matrix or a file."""
@@ -125,18 +120,17 @@ class Result:
 
     @cached_property
     def predictor(self) -> Predictor:
-        if self.model in _OWN_MODELS and self.custom_model is None:
+        model = self.model if catalogue.is_builtin(self.model) else self.custom_model
+        if model is None:
             raise InputError(
                 f"this run used a model of your own ({self.options['model']}). A run folder never runs code by "
                 "itself, so name the model again: --model module:object, or load(folder, model=...)"
             )
         options = Options.of(**{name: self.options.get(name) for name in _MODEL_OPTIONS}, loss=self.loss)
-        model = self.custom_model if self.model in _OWN_MODELS else self.model
         _, architecture = catalogue.build(model, options, self.encoding.columns.width, len(self.classes or ()))
-        parameters = self.parameters
         if self.frozen is not None:
-            cast("Torch", architecture).adopt(self.frozen)
-            parameters = cast("Torch", architecture).start_from(parameters, self.buffers)
+            architecture.load_frozen(self.frozen)
+        parameters = architecture.start_from(self.parameters, self.buffers)
         if parameters.shape != (architecture.size,):
             raise InputError(f"this model takes {architecture.size:,} parameters, but the run has {parameters.size:,}")
         return Predictor(self.encoding, architecture, parameters)

@@ -9,16 +9,14 @@ from ..comm.communicator import Communicator
 from ..comm.launcher import launched_as
 from ..data.load import Given
 from ..errors import counted
-from ..models.catalogue import TASKS
 from ..options import Options
 from ..runs.life_cycle import Request, open_run
 from ..threads import usual_threads
-from . import metrics
 from .checkpoint import FORMAT, Checkpoint, Checkpointer
 from .engine import Engine
 from .flattened import with_buffers_apart
 from .planning.guarantee import describe, guaranteed, verdict
-from .predictor import Predictor
+from .predictor import Predictor, quality_on_rows
 from .problem import Problem, Supplier, set_up
 from .result import Result
 from .spec import RunSpec
@@ -69,8 +67,8 @@ def _spec(
 
 
 def _thread_count(problem: Problem, comm: Communicator) -> int:
-    """Ranks have a core each, and a model of the user's may not expect to be called twice at once."""
-    if comm.size > 1 or problem.model_name not in TASKS:
+    """Ranks have a core each."""
+    if comm.size > 1 or not problem.architecture.is_thread_safe:
         return 1
     return problem.options.threads or usual_threads(len(os.sched_getaffinity(0)) if launched_as()[1] == 1 else 1)
 
@@ -93,7 +91,7 @@ def _settings(problem: Problem, ranks: int) -> list[str]:
 
 def _result(problem: Problem, outcome: Outcome, history: Array, options: dict[str, Any], comm: Communicator) -> Result:
     check, encoding = outcome.ending.returned, problem.data.encoding
-    quality = metrics.on_rows(Predictor(encoding, problem.architecture, check.average), problem.data.validation, comm)
+    quality = quality_on_rows(Predictor(encoding, problem.architecture, check.average), problem.data.validation, comm)
     lapse, training_gradient_sq_bound = verdict(problem, outcome)
     return Result(
         bound=problem.bound,
@@ -123,7 +121,7 @@ def _result(problem: Problem, outcome: Outcome, history: Array, options: dict[st
         options=options,
         encoding=encoding,
         loss=problem.options.loss,
-        frozen=getattr(problem.architecture, "frozen", None),
-        buffers=getattr(problem.architecture, "buffers", {}),
-        custom_model=getattr(problem.architecture, "model", None),
+        frozen=problem.architecture.frozen,
+        buffers=dict(problem.architecture.buffers),
+        custom_model=problem.architecture.user_model,
     )

@@ -52,7 +52,7 @@ class Schedule:
         step_size, adapts = problem.first_step_size, problem.options.step_size is None
         is_noisy = not problem.method.is_anchored
         # A network always has another valley: following them took ten times as long for 5% less loss.
-        follows_valleys = problem.model_name not in ("mlp", "torch")
+        follows_valleys = not problem.architecture.is_neural_network
         return cls(step_size, step_size, problem.pass_length, first, first, first, adapts, is_noisy, follows_valleys)
 
     @property

@@ -23,6 +23,7 @@ from ..data.load import Given
 from ..data.read import is_name
 from ..data.table import Original, Table
 from ..errors import InputError, JobError, listing
+from ..models.catalogue import is_builtin
 from ..options import Options
 from ..runs.folder import has_checkpoint
 from ..runs.life_cycle import Request, resume_advice
@@ -72,7 +73,7 @@ def _run_through(folder: Path, request: Request, options: Options) -> Result | N
         raise JobError(f"the MPI job failed with status {status}{advice}", status if status == os.EX_TEMPFAIL else 1)
     record = json.loads((folder / "result.json").read_text())
     with np.load(folder / "result.npz") as arrays:
-        model = options.model if record["model"] in ("custom", "torch") else None
+        model = None if is_builtin(record["model"]) else options.model
         result = from_record(record, dict(arrays), arrays["history"], model)
     return replace(result, signal=arrived[0] if arrived else record["signal"])
 

@@ -10,7 +10,7 @@ from ..data.load import Given
 from ..data.location import Location
 from ..errors import InputError
 from ..methods.registry import is_builtin
-from ..models.catalogue import TASKS
+from ..models import catalogue
 from ..options import Options
 from ..topology import Topology, make_topology
 from .problem import Problem
@@ -37,6 +37,7 @@ class RunSpec:
         """`options` are the caller's, in which a step size may still be a name."""
         topology, folder = problem.topology, options.out or "."
         matrix = topology.rounds[0]
+        frozen = problem.architecture.frozen
         return cls(
             options.record(),
             {"workers": topology.workers}
@@ -51,7 +52,7 @@ class RunSpec:
             [digest for _, digest in problem.data.digests],
             problem.data.weight_digests,
             problem.bound,
-            hashlib.sha256(getattr(problem.architecture, "frozen", b"")).hexdigest(),
+            hashlib.sha256(b"" if frozen is None else frozen.data).hexdigest(),
             str(problem.method),
         )
 
@@ -95,7 +96,7 @@ class RunSpec:
                 f"this run uses a method of your own ({self.method}). A run folder never runs code by itself, "
                 "so name the method again: --algorithm file.py:Name, or resume(folder, algorithm=...)"
             )
-        if saved["model"] not in TASKS and "model" not in changes:
+        if not catalogue.is_builtin(saved["model"]) and "model" not in changes:
             raise InputError(
                 f"this run uses a model of your own ({saved['model']}). A run folder never runs code by itself, "
                 "so name the model again: --model module:object, or resume(folder, model=...)"
@@ -103,7 +104,7 @@ class RunSpec:
         if str(saved.get("loss")).startswith("<") != ("loss" in changes):
             raise InputError("pass loss= again if, and only if, this run's was a Python object")
         model = changes.get("model", saved["model"])
-        if model != saved["model"] and (saved["model"] in TASKS or (isinstance(model, str) and model in TASKS)):
+        if model != saved["model"] and (catalogue.is_builtin(saved["model"]) or catalogue.is_builtin(model)):
             raise InputError(f"a run keeps its --model, which is {saved['model']}")
         if changes.get("epsilon") == "auto" and None not in (saved["epsilon"], saved["step_size"]):
             raise InputError("with a constant step size, a run that began with an --epsilon needs one to go on")

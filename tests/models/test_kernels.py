@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from dsgd_mpi.models import elementary, losses, tiles
+from dsgd_mpi.models import batch_losses, elementary, losses, tiles
 
 sizes = st.integers(1, 11)
 
@@ -38,5 +39,18 @@ def test_a_users_named_tuple_keeps_a_field_that_is_named_like_one_of_our_methods
     class Point(NamedTuple):
         slope: float
 
-    assert losses.Huber(1.0).slope(3.0, 0.0) == 1
+    assert batch_losses.compiled(losses.Huber(1.0), 1).loss.slope(3.0, 0.0) == 1
     assert numba.njit(lambda point: point.slope + 1)(Point(2.0)) == 3
+
+
+@pytest.mark.parametrize("kind", [kind for kind in losses.LOSSES.values() if kind is not losses.Softmax])
+def test_what_a_loss_declares_is_true(kind):
+    loss, z = kind(0.7), np.linspace(-6, 6, 601)
+    labels = [0.0, 1.0] if loss.task == "classes" else [0.0, 0.01]
+    values, slopes = (np.array([[each(at, y) for at in z] for y in labels]) for each in (loss.value, loss.slope))
+    curvatures = np.diff(slopes) / np.diff(z)
+    assert_allclose(np.diff(values) / np.diff(z), (slopes[:, 1:] + slopes[:, :-1]) / 2, atol=0.01)
+    assert loss.is_convex == (curvatures.min() >= 0)
+    assert values.min() >= loss.bounds().least
+    seen = abs(slopes).max(), abs(curvatures).max(), abs(slopes[1] - slopes[0]).max() / labels[1]
+    assert np.all(np.array(seen) <= np.array(loss.bounds()[1:]) + 1e-9)

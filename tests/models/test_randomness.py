@@ -75,7 +75,7 @@ def test_a_model_that_first_draws_late_follows_the_seed():
 
 
 def test_a_method_may_select_the_worker_and_step():
-    model = Custom.of(Offered(), 2, seed=0).bind(X, np.zeros(2), np.zeros(40), np.empty(0))
+    model = Custom(Offered(), 2, seed=0).bind(X, np.zeros(2), np.zeros(40), np.empty(0))
 
     def gradient():
         model.differentiate(np.zeros(2), np.arange(3), factors := np.empty(2), False)

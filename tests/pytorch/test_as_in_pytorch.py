@@ -19,7 +19,7 @@ from torch.utils.checkpoint import checkpoint
 
 import dsgd_mpi
 from dsgd_mpi.comm.communicator import Communicator
-from dsgd_mpi.models.pytorch import Torch
+from dsgd_mpi.models.pytorch.architecture import Torch
 from dsgd_mpi.options import Options
 from dsgd_mpi.training.problem import Supplier
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
+from dsgd_mpi.models.losses import LOSSES
 from dsgd_mpi.theory import constants, least_squares
 from dsgd_mpi.theory.design import Design
 from dsgd_mpi.theory.wasserstein import wasserstein
@@ -79,9 +80,11 @@ def test_no_point_breaks_a_constant_or_inequality_3(loss, k):
         if loss == "location":
             known = constants.location(sets)
         elif k:
-            known = constants.bounded(sets, loss, WIDTH, k, size)
+            known = constants.bounded(sets, LOSSES[loss](WIDTH), k, size)
         else:
-            known = constants.linear(sets, loss, WIDTH).least(constants.linear_on_ball(sets, loss, WIDTH, R))
+            known = constants.linear(sets, LOSSES[loss](WIDTH)).least(
+                constants.linear_on_ball(sets, LOSSES[loss](WIDTH), R)
+            )
         for _ in range(8):
             x = random.standard_normal(size)
             x *= R * random.choice([0.01, random.random(), 1]) / np.linalg.norm(x)

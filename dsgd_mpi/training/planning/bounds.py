@@ -113,6 +113,8 @@ class Bounds:
         declared, options = self.facts.declared, self.problem.options
         if str(self.problem.method) not in _COVERED:
             return f"no bound covers {self.problem.method}"
+        if self.facts.loss and not self.facts.loss.has_bounds:
+            return f"no bound covers the loss {self.facts.loss.name}, which declares no bounds on its derivatives"
         if self._is_svrg and self.problem.topology.workers > 1:
             return "SVRG is covered only on one worker"
         if beyond := [words for name, words in features(options, self.problem.topology).items() if name != "workers"]:
@@ -139,7 +141,7 @@ class Bounds:
             return f", until the run stops or leaves the ball |x| <= {self.facts.radius:.3g}"
         if status == "estimated":
             return ", with constants that were only measured at a few points: not a guarantee"
-        return ", if the constants that the model declares are true" * (self.problem.model_name == "custom")
+        return ", if the constants that the model declares are true" if self.facts.is_declared else ""
 
     def _why_none(self, least: float) -> str:
         if self.epsilon > least:

@@ -12,8 +12,9 @@ from ...arrays import Array, Matrix, is_sparse
 from ...comm.communicator import Communicator
 from ...data.sharding import Rows
 from ...memory import require_memory
-from ...models.architectures import Layers, Squashed
+from ...models.architectures import Layers, Point, Squashed
 from ...models.custom import Custom
+from ...models.losses import LeastSquares, Softmax
 from ...runs.progress import Progress
 from ...theory import constants, least_squares
 from ...theory.constants import Constants, Sets
@@ -32,12 +33,14 @@ class Facts:
         """`problem` holds all of its rows."""
         self.problem, self._effort, self._proved_only = problem, effort, proved_only
         self.evaluator = Evaluator(problem, Communicator(), progress)
-        self.declared = Declared.of(problem.architecture.model if isinstance(problem.architecture, Custom) else None)
         self._known: dict[Status, Constants] = {}
         architecture = problem.architecture
+        self.is_declared = isinstance(architecture, Custom)
+        """Whether the constants are the user's word, and not ours."""
+        self.declared = Declared.of(architecture.user_model if self.is_declared else None)
         inner = architecture.inner if isinstance(architecture, Squashed) else architecture
-        self._layers = inner if isinstance(inner, Layers) else None
-        self._linear = self._layers if self._layers and self._layers.is_linear else None
+        self.loss = inner.loss if isinstance(inner, Layers) else None
+        self._linear = inner if isinstance(inner, Layers) and inner.is_linear else None
 
     @classmethod
     def gathered(cls, problem: Problem, comm: Communicator, progress: Progress, effort: int = EFFORT) -> Self | None:
@@ -57,12 +60,13 @@ class Facts:
         return [status for status in self._statuses() if status == "proved" or not self._proved_only]
 
     def _statuses(self) -> list[Status]:
-        if self.problem.model_name == "custom":
+        if self.is_declared:
             return ["proved", "estimated"]
-        if self._linear:
-            return ["proved"] if self.problem.options.bounded else ["proved", "conditional"]
-        is_plain_location = self.problem.model_name == "location" and not self.problem.options.bounded
-        return ["proved" if is_plain_location else "estimated"]
+        if self.problem.architecture.has_global_G:
+            return ["proved"]
+        if self._linear and self._linear.loss.has_bounds:
+            return ["proved", "conditional"]
+        return ["estimated"]
 
     def constants(self, status: Status) -> Constants:
         if status not in self._known:
@@ -72,7 +76,9 @@ class Facts:
     def transport_gap(self, status: Status) -> float:
         """The paper's G d1."""
         G = self.constants(status).G
-        return 0.0 if self._has_one_set else G * self.d1.value if math.isfinite(G) else math.inf
+        if self._has_one_set:
+            return 0.0
+        return G * self.d1.value if math.isfinite(G) else math.inf
 
     def least_gap(self, status: Status) -> float:
         return min(self.constants(status).D, self.transport_gap(status))
@@ -102,7 +108,7 @@ class Facts:
     @cached_property
     def about_optimum(self) -> least_squares.AboutOptimum | None:
         options = self.problem.options
-        if self.problem.model_name != "least-squares" or options.bounded or options.nonconvex_penalty:
+        if not (self._linear and isinstance(self.loss, LeastSquares)) or options.bounded or options.nonconvex_penalty:
             return None
         return least_squares.about_optimum(self.sets.training, self.sets.validation, self.problem.l2)
 
@@ -123,8 +129,9 @@ class Facts:
         from scipy import sparse
 
         labels = sparse.csr_array(rows.labels[:, None])
-        if self._layers and self._layers.loss == "softmax":
-            labels = sparse.eye_array(self._layers.widths[-1], format="csr")[rows.labels.astype(int)]
+        if isinstance(self.loss, Softmax):
+            classes = len(self.problem.data.encoding.classes or ())
+            labels = sparse.eye_array(classes, format="csr")[rows.labels.astype(int)]
         if is_sparse(rows.features):
             return sparse.hstack([rows.features, labels], "csr")
         return np.hstack([rows.features, labels.toarray()])
@@ -142,24 +149,24 @@ class Facts:
         )
 
     def _constants(self, status: Status) -> Constants:
-        problem, linear, objective = self.problem, self._linear, self.start.on("training").objective
         if status == "estimated":
             return self.constants("proved").where_known(self._measured) if "proved" in self.statuses else self._measured
-        if status == "conditional" and linear:
-            return self.constants("proved").least(constants.linear_on_ball(self.sets, *_loss(linear), self.radius))
-        if linear and problem.options.bounded:
-            found = constants.bounded(self.sets, *_loss(linear), problem.options.bounded, len(problem.start))
-        elif linear:
-            found = constants.linear(self.sets, *_loss(linear))
-        elif problem.model_name == "location":
+        if status == "conditional" and self.loss:
+            return self.constants("proved").least(constants.linear_on_ball(self.sets, self.loss, self.radius))
+        problem, objective = self.problem, self.start.on("training").objective
+        if self.loss and problem.options.bounded:
+            found = constants.bounded(self.sets, self.loss, problem.options.bounded, len(problem.start))
+        elif self.loss:
+            found = constants.linear(self.sets, self.loss)
+        elif isinstance(problem.architecture, Point):
             found = constants.location(self.sets)
         else:
-            found = self.declared.constants(
-                objective, len(self.sets.shards), max(float(shard.weights[0]) for shard in self.sets.shards)
-            )
+            heaviest = max(float(shard.weights[0]) for shard in self.sets.shards)
+            found = self.declared.constants(objective, len(self.sets.shards), heaviest)
         found = found.penalised(problem.l2, problem.options.nonconvex_penalty)
-        if problem.model_name != "custom":
-            return replace(found, F=objective)  # no built-in loss is negative
+        if not self.is_declared:
+            least = self.loss.bounds().least if self.loss else 0
+            return replace(found, F=objective - least)
         if self.declared.values:
             self.declared.require_consistent(found, self._measured)
             self.declared.require_small_bias(estimates.bias_sq(problem))
@@ -168,7 +175,3 @@ class Facts:
     @cached_property
     def _measured(self) -> Constants:
         return estimates.measure(self.evaluator, self.path, self.points(self.sets.training))
-
-
-def _loss(layers: Layers) -> tuple[str, float]:
-    return layers.loss, layers.loss_width

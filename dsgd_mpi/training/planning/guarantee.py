@@ -88,9 +88,8 @@ def _chosen(facts: "Facts | None", name: str) -> dict[str, Any]:
 
 def _gap(problem: Problem, comm: Communicator, progress: Progress) -> float | None:
     """Only where the model has a G for every x, and d1 is quick to find."""
-    options, data, name = problem.options, problem.data, problem.model_name
-    has_G = name not in ("mlp", "torch") and (name == "location") != bool(options.bounded)
-    if not (options.epsilon and has_G and data.training.total * data.encoding.columns.width <= _SMALL_DATA):
+    is_small = problem.data.training.total * problem.data.encoding.columns.width <= _SMALL_DATA
+    if not (problem.options.epsilon and problem.architecture.has_global_G and is_small):
         return None
     facts = _facts(problem, comm, progress, effort=_QUICK_EFFORT)
     return comm.on_root(lambda: facts.least_gap("proved") if facts else None)

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..arrays import Array
-from .protocol import Buffers
+from ...arrays import Array
+from ..protocol import Buffers
 
 
 def trained(module: nn.Module) -> list[torch.Tensor]:
@@ -97,3 +97,38 @@ def _redirected(hook: Any, copies: dict[int, Any]) -> Any:
     twin = FunctionType(hook.__code__, hook.__globals__, hook.__name__, defaults, closure)
     twin.__kwdefaults__ = hook.__kwdefaults__
     return twin
+
+
+# A run that was saved without named buffers has batch norm's statistics after the trained parameters,
+# and the other floating-point buffers after the frozen ones.
+
+
+def split_parameters(module: nn.Module, parameters: Array) -> tuple[Array, Buffers]:
+    parameters, statistics = _split(parameters, trained(module), _floats(module, are_statistics=True))
+    # A method's corrections could take a variance below zero.
+    return parameters, {name: each.clip(0) if name.endswith("var") else each for name, each in statistics.items()}
+
+
+def split_frozen(module: nn.Module, frozen: Array) -> tuple[Array, Buffers]:
+    return _split(frozen, untrained(module), _floats(module, are_statistics=False))
+
+
+def frozen_with_buffers(module: nn.Module) -> Array:
+    return flat([*untrained(module), *_floats(module, are_statistics=False).values()])
+
+
+def _floats(module: nn.Module, are_statistics: bool) -> dict[str, torch.Tensor]:
+    return {
+        name: tensor
+        for name, tensor in module.named_buffers()
+        if tensor.is_floating_point() and name.endswith(("running_mean", "running_var")) == are_statistics
+    }
+
+
+def _split(vector: Array, parameters: list[torch.Tensor], buffers: dict[str, torch.Tensor]) -> tuple[Array, Buffers]:
+    """A vector of any other length is left whole."""
+    ends = np.cumsum([sum(each.numel() for each in parameters), *(each.numel() for each in buffers.values())])
+    if vector.shape != (ends[-1],):
+        return vector, {}
+    head, *rest = np.split(vector, ends[:-1])
+    return head, {name: values.reshape(buffers[name].shape) for name, values in zip(buffers, rest, strict=True)}

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..arrays import Array, Matrix, dense
-from ..errors import InputError
-from . import pytorch_state as state
-from .protocol import Buffers
-from .pytorch import Torch, isolated
-from .randomness import Seeded
+from ...arrays import Array, Matrix, dense
+from ...errors import InputError
+from ..protocol import Buffers
+from ..randomness import Seeded
+from . import state
+from .architecture import Torch, isolated
 
 _MOST_VECTORS = 4096
 
@@ -42,9 +42,10 @@ class TorchModel(Seeded):
 
     def __init__(self, architecture: Torch, features: Matrix, center: Array, targets: Array) -> None:
         super().__init__(architecture.seed)
-        self._of, self._features, self._center, self._targets = architecture, features, center, targets
+        self._architecture = architecture
+        self._features, self._center, self._targets = features, center, targets
         self._dtype, self._device = getattr(torch, features.dtype.name), architecture.device
-        self._is_elsewhere = self._device != torch.device("cpu")
+        self._is_on_accelerator = self._device != torch.device("cpu")
         self._module = state.converted(state.copied(architecture.module), self._device, features.dtype.name).eval()
         self._loss = architecture.loss
         if isinstance(self._loss, nn.Module):
@@ -69,7 +70,7 @@ class TorchModel(Seeded):
         self._workers = []
         for own in buffers:
             module = self._copy().train()
-            for layer in compress(module.modules(), self._of.kept_evaluating):
+            for layer in compress(module.modules(), self._architecture.kept_evaluating):
                 layer.eval()
             state.load_buffers(module, own, self._device)
             self._workers.append(Replica(module))
@@ -78,17 +79,18 @@ class TorchModel(Seeded):
         rows = dense(self._features[batch], self._center)
         worker, seed = self.next_turn(rows)
         if worker is None:
-            replica = self._checker
-            state.load_buffers(replica.module, self._of.buffers, self._device)  # some change in evaluation mode too
+            replica = self._replica_for_checks
+            # Some buffers change in evaluation mode too.
+            state.load_buffers(replica.module, self._architecture.buffers, self._device)
         else:
             replica = self._workers[worker]
         views = self._as_tensors(x)
-        if self._is_elsewhere:
+        if self._is_on_accelerator:
             views = [view.to(self._device, copy=True) for view in views]
         replica.move_to(views)
 
         with self.drawing_from(seed), isolated(seed, self._device), torch.enable_grad():
-            output = replica.module(torch.from_numpy(rows).view(len(batch), *self._of.shape).to(self._device))
+            output = replica.module(torch.from_numpy(rows).view(len(batch), *self._architecture.shape).to(self._device))
             loss = self._mean_loss(output, torch.from_numpy(self._targets[batch]))
             _backward(loss)
         self._gradients[factors.ctypes.data] = replica.take_gradients()
@@ -99,7 +101,7 @@ class TorchModel(Seeded):
             view.add_(gradient.cpu(), alpha=scale * len(batch))
 
     @cached_property
-    def _checker(self) -> Replica:
+    def _replica_for_checks(self) -> Replica:
         return Replica(self._copy())
 
     def _copy(self) -> nn.Module:
@@ -107,7 +109,8 @@ class TorchModel(Seeded):
 
     def _require_frozen(self) -> None:
         """The workers share the parameters that are not trained."""
-        for (name, tensor), original in zip(self._module.named_parameters(), self._of.module.parameters(), strict=True):
+        originals = self._architecture.module.parameters()
+        for (name, tensor), original in zip(self._module.named_parameters(), originals, strict=True):
             if not tensor.requires_grad and not torch.equal(tensor, original.to(tensor)):
                 raise InputError(
                     f"the module changes {name}, a parameter without a gradient; make it a buffer with register_buffer"
@@ -115,8 +118,10 @@ class TorchModel(Seeded):
 
     def _as_tensors(self, flat: Array) -> list[torch.Tensor]:
         """Steps come back to the same few vectors, and so their views are kept; a view keeps its address in use."""
-        if not (views := self._views.get(address := flat.ctypes.data)):
-            pieces = torch.from_numpy(flat[: self._of.size]).split([shape.numel() for shape in self._shapes])
+        address = flat.ctypes.data
+        views = self._views.get(address)
+        if not views:
+            pieces = torch.from_numpy(flat[: self._architecture.size]).split([shape.numel() for shape in self._shapes])
             views = [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
             if self.is_stepping and len(self._views) < _MOST_VECTORS:
                 self._views[address] = views

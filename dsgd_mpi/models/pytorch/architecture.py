@@ -1,4 +1,4 @@
-"""A PyTorch module as an `Architecture`. Only a user's model that needs torch leads here."""
+"""A PyTorch module as an `Architecture`."""
 
 import inspect
 from collections.abc import Iterator
@@ -9,49 +9,56 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..arrays import Array, Matrix, dense
-from ..errors import ImpossibleError, InputError
-from ..options import Options
-from . import pytorch_state as state
-from .protocol import Buffers, Model
-from .pytorch_flattened import split_frozen, split_parameters
-from .pytorch_losses import is_for_classes, settled
-from .randomness import GLOBAL_GENERATORS, seeded
+from ...arrays import Array, Matrix, dense
+from ...errors import ImpossibleError, InputError
+from ...options import Options
+from ..architectures import Architecture
+from ..protocol import Buffers, Model
+from ..randomness import GLOBAL_GENERATORS, seeded
+from . import state
+from .losses import checked_loss, is_for_classes
 
 
-class Torch:
+class Torch(Architecture):
     """The flat vector holds the trainable parameters. Buffers are each worker's own, as a replica's are in PyTorch.
 
     The caller's own module is never changed.
     """
 
+    is_thread_safe = False
+    is_neural_network = True
+    has_buffers = True
+
     def __init__(self, model: Any, options: Options, features: int, classes: int, place_on_host: int = 0) -> None:
-        self.model, self.classes, self.shape = model, classes, options.input_shape or (features,)
-        self.device, self.seed = _device(options.device, place_on_host), options.seed
-        self.module, own_loss, outputs = _tried(model, options, features, classes)
+        self.user_model = model
+        self.shape = options.input_shape or (features,)
+        self.device = _device(options.device, place_on_host)
+        self.seed = options.seed
+        self.module, own_loss, outputs = _build_and_try(model, options, features, classes)
         # In evaluation mode within a module that trains, as a frozen batch norm is.
-        self.kept_evaluating = [self.module.training > layer.training for layer in self.module.modules()]
-        self.loss, self._gives_shares = settled(options.loss or own_loss, self.module, outputs, classes)
-        self.least_batch = 1 + any(isinstance(layer, nn.BatchNorm1d) for layer in self.module.modules())
+        self.kept_evaluating = [self.module.training and not layer.training for layer in self.module.modules()]
+        self.loss, self._gives_probabilities = checked_loss(options.loss or own_loss, self.module, outputs, classes)
+        self.least_batch = 2 if any(isinstance(layer, nn.BatchNorm1d) for layer in self.module.modules()) else 1
         if (options.batch_size or 2) < self.least_batch:
             raise ImpossibleError("--batch-size 1 does not work with batch norm")
         self.size = self.penalised = sum(tensor.numel() for tensor in state.trained(self.module))
         if not self.size:
             raise InputError("the module has no parameter to train")
         kinds = " ".join(type(layer).__name__ for layer in self.module.modules())
-        if str(options.algorithm).startswith("svrg") and ("BatchNorm" in kinds or "Dropout" in kinds):
-            raise ImpossibleError("--algorithm svrg does not work with batch norm or dropout; use sgd")
+        if "BatchNorm" in kinds or "Dropout" in kinds:
+            self.obstacle_to_anchoring = "batch norm or dropout"
         self.initial_buffers = state.buffers_of(self.module)
-        self.buffers: Buffers = {}
-        """What checks and predictions use in the place of the module's own."""
+        self.buffers = {}
+
+    def first_step_size(self, mean_squared_length: float, l2: float) -> float:
+        return 0.02  # the rows say nothing about the curvature of an arbitrary module
 
     @property
     def frozen(self) -> Array:
         return state.flat(state.untrained(self.module))
 
-    def adopt(self, frozen: Array) -> None:
-        """Take the coordinator's, or a saved run's."""
-        frozen, buffers = split_frozen(self.module, frozen)
+    def load_frozen(self, frozen: Array) -> None:
+        frozen, buffers = state.split_frozen(self.module, frozen)
         if len(frozen) != len(self.frozen):
             raise InputError(f"this module has {len(self.frozen):,} frozen numbers, but the run has {len(frozen):,}")
         if len(frozen):
@@ -59,46 +66,44 @@ class Torch:
         self.initial_buffers |= buffers
 
     def start_from(self, parameters: Array, buffers: Buffers) -> Array:
-        """Take the buffers of a saved run, and return its flat vector."""
         if buffers and (lacking := self.initial_buffers.keys() - buffers.keys()):
             raise InputError(f"this module has the buffer {min(lacking)}, but the run's module had not")
         layers = dict(self.module.named_modules(remove_duplicate=False))
         if strange := [name for name in buffers if name.rpartition(".")[0] not in layers]:
             raise InputError(f"the run has the buffer {strange[0]}, but this module has no such layer")
-        parameters, statistics = split_parameters(self.module, parameters)
+        parameters, statistics = state.split_parameters(self.module, parameters)
         self.buffers = self.initial_buffers = self.initial_buffers | statistics | buffers
         return parameters
 
     def initial(self, random: np.random.Generator) -> Array:
         return state.flat(state.trained(self.module))
 
-    def at(self, x: Array) -> nn.Module:
-        """A copy of the module with these parameters, in evaluation mode."""
+    def module_at(self, x: Array) -> nn.Module:
         module = state.converted(state.copied(self.module), self.device, x.dtype.name).eval()
         state.load_flat(state.trained(module), x)
         state.load_buffers(module, self.buffers, self.device)
         return module
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
-        from .pytorch_steps import TorchModel
+        from .steps import TorchModel
 
         if len(weights):
             raise InputError("class and sample weights need a built-in model; weigh the classes in your own loss")
         return TorchModel(self, features, center, targets)
 
     def scores(self, x: Array, features: Matrix, center: Array) -> Array:
-        module, rows = self.at(x), np.array(dense(features, center), x.dtype).reshape(-1, *self.shape)
+        module, rows = self.module_at(x), np.array(dense(features, center), x.dtype).reshape(-1, *self.shape)
         with seeded(self.seed), isolated(self.seed, self.device), torch.no_grad():
             outputs = [module(chunk.to(self.device)) for chunk in torch.from_numpy(rows).split(512)]
         scores = torch.cat([output.reshape(-1) for output in outputs]).view(len(rows), -1).cpu().double()
-        if self._gives_shares:
+        if self._gives_probabilities:
             scores = scores.clamp_min(1e-300).log() if scores.shape[1] > 1 else scores.logit(1e-15)
         return np.asarray(scores.numpy())
 
 
 def needs_classes(model: Any, options: Options, features: int) -> bool:
     """Whether the module or its loss rules out a quantity as the target."""
-    _, own_loss, outputs = _tried(model, options, features, classes=0)
+    _, own_loss, outputs = _build_and_try(model, options, features, classes=0)
     by_loss = is_for_classes(options.loss or own_loss)
     return outputs.shape[1] > 1 if by_loss is None else by_loss
 
@@ -121,7 +126,7 @@ def isolated(seed: int, device: torch.device) -> Iterator[None]:
             torch.clear_autocast_cache()  # an autocast around the whole run would go on using these weights
 
 
-def _tried(model: Any, options: Options, features: int, classes: int) -> tuple[nn.Module, Any, torch.Tensor]:
+def _build_and_try(model: Any, options: Options, features: int, classes: int) -> tuple[nn.Module, Any, torch.Tensor]:
     """A module of our own, the loss that came with it, and its outputs for some random rows."""
     shape, cpu = options.input_shape or (features,), torch.device("cpu")
     if np.prod(shape) != features:

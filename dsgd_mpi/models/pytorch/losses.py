@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional as F
 
-from ..errors import InputError, unknown
+from ...errors import InputError, unknown
 
 _EACH, _ONE, _QUANTITY = "a score for each class", "one score for two classes", "a quantity (--task quantity)"
 _KNOWN = {
@@ -22,26 +23,30 @@ _KNOWN = {
 }
 
 
-def settled(loss: Any, module: nn.Module, outputs: torch.Tensor, classes: int) -> tuple[Any, bool]:
+def checked_loss(loss: Any, module: nn.Module, outputs: torch.Tensor, classes: int) -> tuple[Any, bool]:
     """The loss, and whether the module gives probabilities rather than scores. `outputs` are for some random rows."""
     width = outputs.shape[1]
     if width not in ((1, 2) if classes == 2 else (classes or 1,)):
         raise InputError(f"the module gives {width:,} numbers for a row, but the target needs {classes or 1}")
-    kind, name = _EACH if width > 1 else _ONE if classes else _QUANTITY, _name(loss)
+    if width > 1:
+        kind = _EACH
+    else:
+        kind = _ONE if classes else _QUANTITY
+    name = _name(loss)
     if name and _KNOWN[name][1] != kind:
         raise InputError(f"the loss {name} is for {_KNOWN[name][1]}, but this module and target have {kind}")
     if getattr(loss, "reduction", "mean") != "mean":
         raise InputError(f"the loss must be a mean over the rows, but its reduction is {loss.reduction!r}")
 
     if kind == _EACH:
-        are_shares = bool((outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-5)
-        default = _log_loss if are_shares else nn.functional.cross_entropy
+        are_probabilities = bool((outputs >= 0).all() and (outputs.sum(1) - 1).abs().max() < 1e-5)
+        default = _log_loss if are_probabilities else F.cross_entropy
     elif kind == _ONE:
-        are_shares = name == "binary_cross_entropy" or isinstance([*module.modules()][-1], nn.Sigmoid)
-        default = nn.functional.binary_cross_entropy if are_shares else nn.functional.binary_cross_entropy_with_logits
+        are_probabilities = name == "binary_cross_entropy" or isinstance([*module.modules()][-1], nn.Sigmoid)
+        default = F.binary_cross_entropy if are_probabilities else F.binary_cross_entropy_with_logits
     else:
-        are_shares, default = False, _half_squared_error
-    return getattr(nn.functional, loss) if isinstance(loss, str) else loss or default, are_shares
+        are_probabilities, default = False, _half_squared_error
+    return getattr(F, loss) if isinstance(loss, str) else loss or default, are_probabilities
 
 
 def is_for_classes(loss: Any) -> bool | None:
@@ -53,16 +58,16 @@ def is_for_classes(loss: Any) -> bool | None:
 def _name(loss: Any) -> str | None:
     """None for a loss of the user's own."""
     for name, (kind, _) in _KNOWN.items():
-        if loss in (name, getattr(nn.functional, name)) or type(loss) is kind:
+        if loss in (name, getattr(F, name)) or type(loss) is kind:
             return name
     if isinstance(loss, str) or str(getattr(loss, "__module__", "")).startswith("torch.nn"):
         raise unknown("loss", loss, _KNOWN)
     return None
 
 
-def _log_loss(shares: torch.Tensor, targets: torch.Tensor) -> Any:
-    return nn.functional.nll_loss(shares.clamp_min(1e-30).log(), targets)
+def _log_loss(probabilities: torch.Tensor, targets: torch.Tensor) -> Any:
+    return F.nll_loss(probabilities.clamp_min(1e-30).log(), targets)
 
 
 def _half_squared_error(output: torch.Tensor, targets: torch.Tensor) -> Any:
-    return nn.functional.mse_loss(output, targets) / 2
+    return F.mse_loss(output, targets) / 2
