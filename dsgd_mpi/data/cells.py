@@ -14,10 +14,7 @@ _MISSING_KEYS = {word.casefold() for word in MISSING}
 NUMBER_WORDS = {"none": math.nan, "true": 1.0, "false": 0.0}
 
 DAY_FIRST, MONTH_FIRST = ("%d/%m/%Y", "%d/%m/%y"), ("%m/%d/%Y", "%m/%d/%y")
-DATE_FORMATS = (
-    *("%Y/%m/%d", *DAY_FIRST, *MONTH_FIRST),
-    *("%d/%b/%Y", "%d/%b/%y", "%d/%B/%Y", "%b/%d/%Y", "%B/%d/%Y"),
-)
+DATE_FORMATS = ("%Y/%m/%d", *DAY_FIRST, *MONTH_FIRST, "%d/%b/%Y", "%d/%b/%y", "%d/%B/%Y", "%b/%d/%Y", "%B/%d/%Y")
 
 _DATE = re.compile(r"(\d{1,4}[-/. ]+(?:\d{1,2}|[a-z]{3,9})|[a-z]{3,9}\.? \d{1,2})[-/., ]+\d{1,4}(?=$|[ t]\d+:)")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")

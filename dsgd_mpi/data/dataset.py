@@ -2,6 +2,7 @@
 
 import hashlib
 import socket
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -60,7 +61,7 @@ class Dataset:
 def load(
     given: Given, options: Options, task: Task | None, workers: int, comm: Communicator, reader: Reader = read
 ) -> Dataset:
-    """`task` is None for a model without a target."""
+    """Read, type the columns, split, scale and shard, on every rank. `task` is None for a model without a target."""
     sources = read_parts(given, options, workers, comm, reader)
     schemas = sources.allgather(lambda source: Schema.of(source, options, task is not None))
     schema = schemas[0].widened(schemas)
@@ -88,7 +89,8 @@ def load(
     moments = learn_moments(parts, columns)
     encoding = Encoding(schema, columns, Scaling.fit(moments, bool(options.standardize), options.intercept), target)
 
-    checked, digested = parts, [sources]
+    checked = parts
+    digested = [sources]
     if not isinstance(options.validation, float) and not _validates_on_training(options):
         checked, other_sources = _validation_parts(encoding, options, workers, comm, reader)
         digested.append(other_sources)
@@ -96,7 +98,7 @@ def load(
     if options.out:
         for each in digested:
             digests += each.allgather(lambda source: (source.table.source, source.digest()))
-        weight_digests = [digest for each in (parts, checked) for digest in each.allgather(_weight_digest) if digest]
+        weight_digests = parts.sum(_weight_digests) + checked.sum(_weight_digests)
     weigh(parts, checked, target, options)
 
     sharder = Sharder(encoding, "float64" if columns.sparse else np.dtype(options.dtype).name, workers)
@@ -109,9 +111,8 @@ def load(
         own_shards, shard_weights = training.blocks, training.sizes[own] * workers / training.total
     validation = training
     if not _validates_on_training(options):
-        validation = sharder.scatter(
-            checked, lambda part: pass_blocks(part.validation, 1 if checked.per_worker else workers)
-        )
+        most_blocks = 1 if checked.per_worker else workers
+        validation = sharder.scatter(checked, lambda part: pass_blocks(part.validation, most_blocks))
         if not validation.total:
             comm.refuse("there are too few rows to hold any out for validation; pass --validation train")
 
@@ -173,7 +174,8 @@ def _learn_features(
             settled = dict.fromkeys(sorted(numbering), "identifier")
     kinds = learn_kinds(parts, settled | dict.fromkeys(as_categories, "category"), to_keep, options)
     if identifiers := [j for j in sorted(kinds) if kinds[j] == "identifier"]:
-        kept, left_out = np.delete(np.arange(len(features)), identifiers), features[identifiers].tolist()
+        kept = np.delete(np.arange(len(features)), identifiers)
+        left_out = features[identifiers].tolist()
         note = f"left out, as nearly every row differs: {listing(map(schema.name, left_out))} (--keep overrides)"
         schema = parts.allgather(lambda part: schema.ignoring(left_out, part.features.source))[0]
         kinds = {new: kinds[old] for new, old in enumerate(kept.tolist()) if old in kinds}
@@ -220,8 +222,8 @@ def _require_room(parts: Parts[Part], columns: FeatureEncoder, options: Options,
     comm.on_each(lambda: require_memory(sum(on_host), purpose, remedy, len(on_host)))
 
 
-def _weight_digest(part: Part) -> str | None:
-    return None if part.weights is None else hashlib.sha256(part.weights.data).hexdigest()
+def _weight_digests(part: Part) -> list[str]:
+    return [] if part.weights is None else [hashlib.sha256(part.weights.data).hexdigest()]
 
 
 def _describe_rows(name: str, parts: Parts[Part], data: Dataset, other_task: str) -> Iterator[str]:
@@ -270,9 +272,8 @@ def _describe_merges(data_sets: list[Parts[Part]], encoding: Encoding) -> list[s
             (table.label(j), merge) for table, j, names in columns for merge in merges(count_spellings(table, j), names)
         ]
 
-    by_column: dict[str, set[str]] = {}
+    by_column = defaultdict(set)
     for parts in data_sets:
-        for found in parts.allgather(in_file):
-            for column, merge in found:
-                by_column.setdefault(column, set()).add(merge)
+        for column, merge in parts.sum(in_file):
+            by_column[column].add(merge)
     return [f"merged spellings in {column}: {listing(sorted(found))}" for column, found in by_column.items()]

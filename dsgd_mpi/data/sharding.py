@@ -27,9 +27,11 @@ def hold_out(strata: Array, share: float, random: np.random.Generator) -> Array:
     count = max(1, round(share * len(order)))
     # Evenly spaced along the strata, so that each gives its share to within a row.
     held = np.zeros(len(order), bool)
-    held[order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]] = True
-    firsts = np.flatnonzero(np.diff(strata[order], prepend=np.nan))
-    held[order[firsts[np.logical_and.reduceat(held[order], firsts)]]] = False
+    midpoints = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
+    held[order[midpoints]] = True
+    stratum_starts = np.flatnonzero(np.diff(strata[order], prepend=np.nan))
+    is_wholly_held = np.logical_and.reduceat(held[order], stratum_starts)
+    held[order[stratum_starts[is_wholly_held]]] = False
     return held
 
 
@@ -131,11 +133,11 @@ class Sharder:
         firsts = self._first_blocks(len(sizes), comm)
         if parts.per_worker:
             pairs = zip(parts.own, blocks.own, strict=True)
-            held = _stacked([self._deliver(part, [np.concatenate(own)], Communicator()) for part, own in pairs])
+            held = _stacked([self._scatter_rows(part, [np.concatenate(own)], Communicator()) for part, own in pairs])
         else:
             ends = np.append(0, np.cumsum(sizes))[firsts[1:-1]]
             wanted = np.split(np.concatenate(blocks.own[0]), ends) if comm.is_root else []
-            held = self._deliver(parts.own[0] if comm.is_root else None, wanted, comm)
+            held = self._scatter_rows(parts.own[0] if comm.is_root else None, wanted, comm)
         own_sizes = sizes[firsts[comm.rank] : firsts[comm.rank + 1]]
         return ShardedRows(held, _bounds(own_sizes), np.diff(firsts).tolist(), sizes)
 
@@ -152,7 +154,7 @@ class Sharder:
         """Block j belongs to worker j M / blocks. For each rank, its first block; and then the end."""
         return np.searchsorted(np.arange(blocks) * self.workers // blocks, comm.blocks(self.workers))
 
-    def _deliver(self, part: Part | None, wanted: list[Array], comm: Communicator) -> LocalRows:
+    def _scatter_rows(self, part: Part | None, wanted: list[Array], comm: Communicator) -> LocalRows:
         """Give rank r the rows `wanted[r]` of a file that only rank 0 has."""
 
         def labels(rows: Array) -> tuple[Array, Array]:
@@ -160,7 +162,7 @@ class Sharder:
             return part.targets[rows], np.empty(0) if part.weights is None else part.weights[rows]
 
         targets, weights = comm.scatter(map(labels, wanted))
-        pieces = self._pieces(part, wanted, comm)
+        pieces = self._scatter_chunks(part, wanted, comm)
         if self.encoding.columns.sparse:
             from scipy import sparse
 
@@ -176,7 +178,9 @@ class Sharder:
                 features[where] = chunk
         return LocalRows(features, targets, weights)
 
-    def _pieces(self, part: Part | None, wanted: list[Array], comm: Communicator) -> Iterator[tuple[Array, Matrix]]:
+    def _scatter_chunks(
+        self, part: Part | None, wanted: list[Array], comm: Communicator
+    ) -> Iterator[tuple[Array, Matrix]]:
         """For each chunk of the file, this rank's rows of it and their places among all of its rows."""
         if part is None:
             yield from iter(lambda: comm.scatter([]), None)

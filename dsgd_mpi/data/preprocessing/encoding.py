@@ -68,7 +68,8 @@ class Schema:
 
     def match(self, source: Source) -> tuple[Table, Table | None]:
         """A source's features, in the trained order, and its target if it has one."""
-        table, features, target = source.table, self.features, self.target
+        table = source.table
+        features, target = self.features, self.target
         numbering = table.first_index, table.width
         if table.first_index is not None and self.target is None and numbering != (self.first_index, self.width):
             table = self._renumbered(table)

@@ -75,13 +75,13 @@ class FeatureEncoder:
             if kept is not None and not kept.all():
                 rows, chunk = rows[kept], chunk[kept]
             if len(rows):
-                yield rows, self._joined(chunk, hot[rows])
+                yield rows, self._with_one_hot(chunk, hot[rows])
 
     def check(self, table: Table) -> None:
         """Refuse any bad cell."""
         next(self.expand(table, wanted=np.zeros(len(table), bool)), None)
 
-    def _joined(self, chunk: Matrix, places: Array) -> Matrix:
+    def _with_one_hot(self, chunk: Matrix, places: Array) -> Matrix:
         """With a one in each row's `places`, but for those that are -1."""
         rows, numeric = chunk.shape
         if not self.sparse:
@@ -90,7 +90,8 @@ class FeatureEncoder:
                 return chunk
             joined = np.zeros((rows, self.width))
             joined[:, :numeric] = chunk
-            joined.ravel()[(places + self.width * np.arange(rows)[:, np.newaxis])[places >= 0]] = 1
+            row_starts = self.width * np.arange(rows)[:, np.newaxis]
+            joined.ravel()[(row_starts + places)[places >= 0]] = 1
             return joined
         from scipy import sparse
 
@@ -133,7 +134,7 @@ def _refuse_infinity(chunk: Matrix, table: Table, first_row: int, columns: Array
 
 
 def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -> FeatureEncoder:
-    def seen(part: Part) -> dict[int, Counter[str]]:
+    def spellings_in(part: Part) -> dict[int, Counter[str]]:
         return {j: count_spellings(part.features, j, part.training) for j in sorted(kinds) if kinds[j] == "category"}
 
     def names(counts: Counter[str]) -> list[str]:
@@ -147,12 +148,14 @@ def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -
 
     count = parts.allgather(lambda part: part.features.width)[0]
     stored, cell_count = parts.sum(stored_cells), count * parts.sum(lambda part: len(part.features))
-    in_files = parts.allgather(seen)
+    in_files = parts.allgather(spellings_in)
     categories = {j: names(sum((each[j] for each in in_files), Counter())) for j in in_files[0]}
     dates = {j: kind for j, kind in kinds.items() if kind not in ("category", "number")}
     encoder = FeatureEncoder(count, dates, categories)
-    is_sparser = stored < _STAYS_SPARSE * cell_count if stored < cell_count else count < _BECOMES_SPARSE * encoder.width
-    return replace(encoder, sparse=is_sparser)
+    keeps_sparse = (
+        stored < _STAYS_SPARSE * cell_count if stored < cell_count else count < _BECOMES_SPARSE * encoder.width
+    )
+    return replace(encoder, sparse=keeps_sparse)
 
 
 def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> Moments:

@@ -6,7 +6,7 @@ They stay as they were typed. Only a stray, such as one YES among many yes, join
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -69,10 +69,10 @@ def distinct_spellings(counts: Counter[str], rule: str | None) -> list[str]:
     return names
 
 
-def group_alike(spellings: Iterable[str]) -> dict[str, list[str]]:
+def group_alike(spellings: Iterable[str], form: Callable[[str], str] = loose) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for spelling in spellings:
-        groups[loose(spelling)].append(spelling)
+        groups[form(spelling)].append(spelling)
     return groups
 
 
@@ -88,20 +88,16 @@ def _is_label(marker: str, counts: Counter[str], rule: str | None) -> bool:
     if cells.key(marker) != "na":
         return False
     others = [spelling for spelling in counts if loose(spelling)]
-    alike = [
-        other
-        for other in others
-        if len(other) == 2 and other.isalpha() and [*map(str.isupper, other)] == [*map(str.isupper, marker)]
-    ]
-    return 2 * len(alike) > len(others)
+    pairs = [other for other in others if len(other) == 2 and other.isalpha()]
+    in_same_case = sum([*map(str.isupper, pair)] == [*map(str.isupper, marker)] for pair in pairs)
+    return 2 * in_same_case > len(others)
 
 
 def match_spellings(spelled: Iterable[str], names: Sequence[str]) -> Array:
     """For each spelling, its place among `names`, or -1."""
     place_of = {name: place for place, name in enumerate(names)}
-    alike, same_number = group_alike(names), defaultdict(list)
-    for name in names:
-        same_number[folded(name)].append(name)
+    alike = group_alike(names)
+    same_number = group_alike(names, folded)
 
     def place(spelling: str) -> int:
         for exact in (spelling, spelling.removesuffix(".")):

@@ -1,6 +1,6 @@
 """The target: whether it is classes or a quantity, its encoding for a loss, and each row's weight in the loss."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,7 +30,7 @@ from .spellings import (
 
 MOST_CLASSES = 10_000
 _LARGEST_CODE = 20
-_MOST_IN_DOUBT = 100
+_MOST_AMBIGUOUS = 100
 
 
 @dataclass(frozen=True)
@@ -125,11 +125,11 @@ def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, option
         classes = _text_classes(targets, where, options)
         if task == "quantity":
             comm.refuse(f"this model predicts a number, but {where} holds text, such as {str(classes[0])!r}")
-        doubt = "quantity" if kind == "code" and task == "auto" else ""
-        return Target(label, classes, is_folded=is_folded), doubt
+        other_task = "quantity" if kind == "code" and task == "auto" else ""
+        return Target(label, classes, is_folded=is_folded), other_task
 
-    values = np.unique(np.concatenate(targets.allgather(_values))).tolist()
-    doubt = ""
+    values = np.unique(np.concatenate(targets.allgather(_distinct_values))).tolist()
+    other_task = ""
     if task in ("auto", "classes") and not is_folded and (pair := _spelled_twice(targets, values)):
         if task == "auto" and len(values) > 2:
             comm.refuse(
@@ -140,12 +140,12 @@ def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, option
     if task == "auto":
         task = "classes" if _are_class_codes(values, options) else "quantity"
         are_whole = all(value.is_integer() for value in values)
-        if 2 < len(values) <= (_MOST_IN_DOUBT if are_whole else _LARGEST_CODE):
-            doubt = "quantity" if task == "classes" else "classes"
+        if 2 < len(values) <= (_MOST_AMBIGUOUS if are_whole else _LARGEST_CODE):
+            other_task = "quantity" if task == "classes" else "classes"
     comm.on_each(lambda: _require_learnable(values, task == "classes", where))
     if task != "classes":
-        return Target(label, None), doubt
-    return Target(label, _number_classes(targets, values, where, options), is_folded=is_folded), doubt
+        return Target(label, None), other_task
+    return Target(label, _number_classes(targets, values, where, options), is_folded=is_folded), other_task
 
 
 def refuse_identifier(targets: Parts[Table]) -> None:
@@ -172,7 +172,7 @@ def _kind(targets: Parts[Table], task: Task, options: Options) -> str:
     return profile.kind
 
 
-def _values(table: Table) -> Any:
+def _distinct_values(table: Table) -> Any:
     values = np.unique(numbers(table, 0, remedy=", or pass --task classes if it is a class"))[: MOST_CLASSES + 2]
     return values[~np.isnan(values)]
 
@@ -181,11 +181,8 @@ def _spelled_twice(targets: Parts[Table], values: list[float]) -> list[str]:
     """Among a few decimals, two spellings of one that are both in use, as the versions 3.1 and 3.10 are."""
     if len(values) > _LARGEST_CODE or all(value.is_integer() for value in values):
         return []
-    by_value = defaultdict(list)
-    for spelling, count in _counts(targets).most_common():
-        if count >= STRAY_WORD and "." in loose(spelling):
-            by_value[folded(spelling)].append(spelling)
-    return next((spelled for spelled in by_value.values() if len(spelled) > 1), [])
+    in_use = [text for text, count in _counts(targets).most_common() if count >= STRAY_WORD and "." in loose(text)]
+    return next((group for group in group_alike(in_use, folded).values() if len(group) > 1), [])
 
 
 def _are_class_codes(values: list[float], options: Options) -> bool:
@@ -294,7 +291,7 @@ def weigh(trained: Parts[Part], checked: Parts[Part], target: Target | None, opt
             weights = None if part.weights is None else part.weights[part.training]
             return np.bincount(part.targets[part.training].astype(int), weights, classes)
 
-        masses = np.sum(trained.allgather(mass), axis=0)
+        masses = trained.sum(mass)
         of_class = np.divide(1, masses, out=np.zeros(classes), where=masses > 0)
         for part in trained.own + (checked.own if checked is not trained else []):
             balance = of_class[np.nan_to_num(part.targets).astype(int)]

@@ -18,7 +18,8 @@ from .text import reading
 
 def as_table(source: str, parsed: Any) -> Table:
     require_memory(8 * parsed.num_rows * parsed.num_columns, source, "Parquet or .npy, which are read in pieces")
-    cells, levels = np.empty(parsed.shape, order="F"), {}
+    cells = np.empty(parsed.shape, order="F")
+    levels = {}
     for j, column in enumerate(parsed.columns):
         if (texts := _decode(column, cells[:, j])) is not None:
             levels[j] = texts
@@ -36,9 +37,8 @@ def read_parquet(path: Path) -> Table:
     from pyarrow import parquet
 
     with reading(path), parquet.ParquetFile(path) as file:
-        return _by_column(
-            path, file.schema_arrow, file.metadata.num_rows, lambda name: file.read([name], use_threads=False)[name]
-        )
+        rows = file.metadata.num_rows
+        return _by_column(path, file.schema_arrow, rows, lambda name: file.read([name], use_threads=False)[name])
 
 
 def read_feather(path: Path) -> Table:
@@ -55,7 +55,8 @@ def _by_column(path: Path, schema: Any, rows: int, read_column: Callable[[str], 
     names = [name for name in schema.names if name not in index]
     if len(set(names)) < len(names):
         raise InputError(f"{path} has two columns of the same name; rename one")
-    spill, values = tempfile.TemporaryFile(), np.empty(rows)  # noqa: SIM115 (it lives as long as the table)
+    spill = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the table)
+    values = np.empty(rows)
     levels, integers, strings, unreadable = {}, {}, set(), {}
     for j, name in enumerate(names):
         kind = schema.field(name).type
@@ -80,15 +81,9 @@ def _by_column(path: Path, schema: Any, rows: int, read_column: Callable[[str], 
     shape = rows, len(names)
     cells = OnDisk(lambda: np.memmap(spill, float, "r", shape=shape, order="F"), shape)
     weakref.finalize(cells, spill.close)
-    return Table.of(
-        str(path),
-        cells,
-        names=names,
-        levels=levels,
-        notes=[] if names == schema.names else ["left out the index"],
-        original=Original(integers=integers, strings=frozenset(strings), booleans=booleans),
-        unreadable=unreadable,
-    )
+    notes = [] if names == schema.names else ["left out the index"]
+    original = Original(integers=integers, strings=frozenset(strings), booleans=booleans)
+    return Table.of(str(path), cells, names=names, levels=levels, notes=notes, original=original, unreadable=unreadable)
 
 
 def _is_string(kind: Any) -> bool:

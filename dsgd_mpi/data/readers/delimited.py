@@ -40,12 +40,8 @@ def read_delimited(path: Path, text: bytes, options: Options, known: ModelHints 
 
     def rows() -> Iterator[Record]:
         """The data again, slowly, to find the line that a message should name."""
-        found = records(text, dialect.separator)
-        return (
-            row
-            for row in found
-            if row.line >= dialect.first_line and (len(row.cells) == dialect.width or any(row.cells))
-        )
+        below = (row for row in records(text, dialect.separator) if row.line >= dialect.first_line)
+        return (row for row in below if len(row.cells) == dialect.width or any(row.cells))
 
     try:
         parsed = as_table(str(path), _parse(text, dialect))

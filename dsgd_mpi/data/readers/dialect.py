@@ -84,7 +84,7 @@ def find_dialect(text: bytes, commented: bytes, source: str, options: Options, k
     width = _usual_width(rows)
 
     # Above the first full row there can be titles, and a header with a cell more or less.
-    start = next((i for i, row in enumerate(rows) if len(row.cells) == width < 2 * len(_filled(row))), 0)
+    start = next((i for i, row in enumerate(rows) if len(row.cells) == width and 2 * len(_filled(row)) > width), 0)
     above, first = rows[:start], rows[start]
     full = [row.cells for row in rows[start:] if len(row.cells) == width]
     header = None
@@ -129,8 +129,8 @@ def _fit(separator: str, rows: list[Record]) -> tuple[float, ...]:
     regular = [row for row in rows[start:] if len(row.cells) == width]
     cells = [cell for row in regular[-3:] for cell in row.cells[:50]]
     # Commas and spaces also occur inside cells, so they come last, and the one that splits off more numbers wins.
-    regularity, numbers = round(len(regular) / (len(rows) - start), 1), sum(map(is_value, cells)) / len(cells)
-    return regularity, separator not in ", ", len(regular), numbers
+    regularity = round(len(regular) / (len(rows) - start), 1)
+    return regularity, separator not in ", ", len(regular), sum(map(is_value, cells)) / len(cells)
 
 
 def _usual_width(rows: list[Record]) -> int:
