@@ -48,9 +48,8 @@ def resolve(options: Options, fresh: bool = False) -> Any:
 def with_defaults(model: Any, options: Options) -> Options:
     """A PyTorch module gets its rows as it would in PyTorch, so that it can be used on its own afterwards."""
     standardize = not is_pytorch(model) if options.standardize is None else options.standardize
-    return replace(
-        options, standardize=standardize, dtype=options.dtype or ("float32" if is_pytorch(model) else "float64")
-    )
+    default_dtype = "float32" if is_pytorch(model) else "float64"
+    return replace(options, standardize=standardize, dtype=options.dtype or default_dtype)
 
 
 def task_of(model: Any, options: Options) -> Task | None:
@@ -69,7 +68,8 @@ def task_of(model: Any, options: Options) -> Task | None:
 def _task_of_loss(loss: Any) -> Task:
     from .pytorch.losses import is_for_classes
 
-    if (for_classes := is_for_classes(loss)) is None:
+    for_classes = is_for_classes(loss)
+    if for_classes is None:
         return "auto"
     return "classes" if for_classes else "quantity"
 

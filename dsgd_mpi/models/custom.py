@@ -24,7 +24,7 @@ _METHODS = ("initial", "loss", "gradient")
 def import_model(spec: Any, fresh: bool = False) -> Any:
     """The object itself, or the one that `module:object` or `file.py:object` names. A class is instantiated.
 
-    A `fresh` model is nobody else's. Every run copies a PyTorch module anyway.
+    A `fresh` model is a copy that no other run uses. Every run copies a PyTorch module anyway.
     """
     model = import_object(spec, "model") if isinstance(spec, str) else spec
     if is_pytorch(model):
@@ -45,7 +45,8 @@ def import_model(spec: Any, fresh: bool = False) -> Any:
 
 def is_pytorch(model: Any) -> bool:
     """A module, its class, or a function that builds one. This does not import torch."""
-    torch, kind = sys.modules.get("torch"), model if isinstance(model, type) else type(model)
+    torch = sys.modules.get("torch")
+    kind = model if isinstance(model, type) else type(model)
     return isinstance(model, FunctionType | partial) or (torch is not None and issubclass(kind, torch.nn.Module))
 
 
@@ -133,8 +134,10 @@ class Custom(Architecture):
             # Near x but not at it, where zeros hide mistakes and kinks lie; in proportion, to keep signs.
             scale = np.where(x == 0, 1, np.minimum(1, abs(x)))
             point = x + 0.01 * scale * random.standard_normal(self.size)
-            direction, slopes = scale * random.standard_normal(self.size), gradient(point)
-            claimed, tolerance = slopes @ direction, 5e-3 * np.linalg.norm(slopes * scale) + 1e-9
+            direction = scale * random.standard_normal(self.size)
+            slopes = gradient(point)
+            claimed = slopes @ direction
+            tolerance = 5e-3 * np.linalg.norm(slopes * scale) + 1e-9
             # A kink needs a small difference, and single precision a large one.
             found = [(loss(point + h * direction) - loss(point - h * direction)) / (2 * h) for h in (1e-5, 1e-7, 1e-3)]
             if all(abs(slope - claimed) > tolerance for slope in found):

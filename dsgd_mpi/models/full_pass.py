@@ -41,16 +41,20 @@ class Pass:
     def __init__(self, model: Model, blocks: Array, like: Array, threads: Threads = ALONE) -> None:
         self._model, self._blocks, self._size, self._threads = model, blocks, len(like), threads
         self._gradients = aligned_zeros((len(blocks), padded(len(like), like.dtype)), like.dtype)
-        self._losses, self._kernel = np.zeros(len(blocks)), specialised(_sum_blocks, model)
-        self._shares, self._is_timed = self._shared_among(1), False
+        self._losses = np.zeros(len(blocks))
+        self._kernel = specialised(_sum_blocks, model)
+        self._shares = self._shared_among(1)
+        self._is_timed = False
 
     def sums(self, x: Array) -> Array:
         """A row for each (start, stop) in the blocks: its summed gradient, and then its summed loss."""
         began = time.perf_counter()
         self._threads.at_once(len(self._shares), lambda number: self._kernel(self._model, x, *self._shares[number]))
-        if not self._is_timed:  # the first pass shows how many threads are worth their while
-            worth, self._is_timed = math.ceil((time.perf_counter() - began) / _SECONDS_FOR_A_THREAD), True
-            if (count := min(self._threads.most, len(self._blocks), worth)) > 1:
+        if not self._is_timed:  # the first pass shows how many threads pay off
+            self._is_timed = True
+            useful = math.ceil((time.perf_counter() - began) / _SECONDS_FOR_A_THREAD)
+            count = min(self._threads.most, len(self._blocks), useful)
+            if count > 1:
                 self._shares = self._shared_among(count)
         return np.concatenate((self._gradients[:, : self._size], self._losses[:, None]), axis=1)
 

@@ -1,4 +1,4 @@
-"""A network of fully connected ReLU layers."""
+"""A neural network of fully connected ReLU layers."""
 
 from typing import NamedTuple
 
@@ -40,7 +40,8 @@ class Mlp(NamedTuple):
         return self.first.chunk
 
     def factor_count(self, batch_size: int) -> int:
-        return batch_size * int(2 * self.units_before[-1] + 1 + self.is_dense * self.widths[0])
+        room_for_row = self.widths[0] if self.is_dense else 0
+        return batch_size * int(2 * self.units_before[-1] + 1 + room_for_row)
 
     @method
     def prefetch(self, row: int, stage: int) -> None:

@@ -19,7 +19,7 @@ def buffers_among(arrays: Mapping[str, Array]) -> Buffers:
 
 
 class Model(Protocol):
-    """A loss on a set of rows. A `batch` holds row numbers; the penalty is the method's business.
+    """A loss on a set of rows. A `batch` holds row numbers; the method adds the penalty.
 
     A batch's gradient is taken in two halves, so that messages can arrive between them. The first
     leaves it as `factors`: the gradient itself, or for a linear model just a slope for each row.

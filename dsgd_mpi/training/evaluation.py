@@ -66,17 +66,18 @@ class Evaluator:
 
     def check(self, step: int, parameters: Array, with_training: bool) -> Check:
         problem, data = self.problem, self.problem.data
-        everyones = self.comm.gather_rows(parameters, self.workers_by_rank)
+        all_workers = self.comm.gather_rows(parameters, self.workers_by_rank)
         average, consensus_error = np.empty_like(problem.start), 0.0
-        if len(everyones) == 1 == problem.topology.workers:
-            average[:] = everyones[0]
+        if len(all_workers) == 1 == problem.topology.workers:
+            average[:] = all_workers[0]
         elif self.comm.is_root:
             # Measured from worker 0, so that workers who agree average to exactly their point.
-            spread = everyones - everyones[0]
+            spread = all_workers - all_workers[0]
             shift = spread.sum(axis=0) / len(spread)
             spread -= shift
-            average, consensus_error = everyones[0] + shift, float(np.vdot(spread, spread)) / len(spread)
-        if _is_shared_out(data.validation) or (with_training and _is_shared_out(data.training)):
+            average = all_workers[0] + shift
+            consensus_error = float(np.vdot(spread, spread)) / len(spread)
+        if _is_distributed(data.validation) or (with_training and _is_distributed(data.training)):
             self.comm.bcast_array(average)
 
         validation = self._evaluate("validation", average)
@@ -89,15 +90,16 @@ class Evaluator:
         return self._evaluate("training", x)
 
     def _evaluate(self, which: str, x: Array) -> Evaluation:
-        over_own, rows = self._passes[which]
-        sums = over_own.sums(x)
-        if _is_shared_out(rows):
+        own_pass, rows = self._passes[which]
+        sums = own_pass.sums(x)
+        if _is_distributed(rows):
             sums = self.comm.gather_rows(sums, rows.blocks_by_rank)
-        mean, penalty = sums.sum(axis=0) / rows.total, self.problem.penalty
+        mean = sums.sum(axis=0) / rows.total
+        penalty = self.problem.penalty
         loss, gradient = float(mean[-1]), mean[:-1].copy()
         add_penalty_gradient(penalty, x, gradient)
         return Evaluation(loss, mean[:-1], loss + penalty.value(x), gradient, float(gradient @ gradient))
 
 
-def _is_shared_out(rows: Rows) -> bool:
+def _is_distributed(rows: Rows) -> bool:
     return any(rows.blocks_by_rank[1:])

@@ -79,11 +79,12 @@ class Predictor:
         if isinstance(architecture, Squashed):
             x, architecture = architecture.bound * np.tanh(x), architecture.inner
         if isinstance(architecture, Point):
-            away = np.divide(x, scaling.factor, out=np.zeros(len(x)), where=scaling.factor > 0)
-            return scaling.center + away, np.zeros(0)
+            offset = np.divide(x, scaling.factor, out=np.zeros(len(x)), where=scaling.factor > 0)
+            return scaling.center + offset, np.zeros(0)
         if not (isinstance(architecture, Layers) and architecture.is_linear and self.encoding.target):
             raise AttributeError("only a linear model has coefficients")
-        (weights, biases), target = architecture.unpack(x)[0], self.encoding.target
+        weights, biases = architecture.unpack(x)[0]
+        target = self.encoding.target
         weights = weights * scaling.factor
         return target.scale * weights, target.scale * (biases - weights @ scaling.center) + target.center
 

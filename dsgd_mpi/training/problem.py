@@ -1,4 +1,4 @@
-"""Everything that is settled before the first step, with each automatic choice made."""
+"""Everything that is fixed before the first step, with each automatic choice made."""
 
 import math
 import socket
@@ -99,7 +99,7 @@ class Supplier:
 
 def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplier | None = None) -> Problem:
     supplier = supplier or Supplier()
-    # First what is quick to refuse, so that nobody waits for a large file to learn of a typing error.
+    # Quick checks come first, so that a typing error is reported before a large file is read.
     if options.epsilon == 0 and options.max_steps is None and options.max_seconds is None:
         comm.refuse("--epsilon 0 turns every stop rule off, so it needs --max-steps or --max-seconds")
     method = comm.on_each(lambda: supplier.method(options))

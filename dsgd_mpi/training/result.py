@@ -22,7 +22,18 @@ _MODEL_OPTIONS = ("hidden", "loss_width", "bounded", "intercept", "input_shape",
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
-    """docs/results.md describes each field. Those about a point are about the returned one."""
+    """A finished run: why it stopped, what it cost, and the model, which is the workers' average.
+
+    docs/results.md describes each field. Losses and gradients are those at the returned `parameters`.
+
+    Example:
+        >>> import dsgd_mpi
+        >>> result = dsgd_mpi.train("example:iris", quiet=True)
+        >>> result.coefficients.shape
+        (3, 4)
+        >>> result.predict_proba([[5.1, 3.5, 1.4, 0.2]]).argmax(axis=1).tolist()
+        [0]
+    """
 
     stop_reason: str
     message: str
@@ -109,6 +120,7 @@ class Result:
         return self.predictor.predictions(self.predictor.scores(self.predictor.read(X, **reading)[0]))
 
     def predict_proba(self, X: Any, **reading: Any) -> Array:
+        """A row for each row of X, and a column for each of `classes`."""
         return self.predictor.probabilities(self.predictor.scores(self.predictor.read(X, **reading)[0]))
 
     def evaluate(self, X: Any, y: Any = None, **reading: Any) -> dict[str, float]:
@@ -138,16 +150,30 @@ class Result:
     def record(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """What JSON can hold, and the model's arrays."""
         encoding, arrays = self.encoding.record()
-        return {**self.summary(), "options": self.options, "encoding": encoding}, {
-            "parameters": self.parameters,
-            **arrays,
-            **({} if self.frozen is None else {"frozen": self.frozen}),
-            **{SAVED_BUFFER + name: values for name, values in self.buffers.items()},
-        }
+        arrays = {"parameters": self.parameters, **arrays}
+        if self.frozen is not None:
+            arrays["frozen"] = self.frozen
+        arrays |= {SAVED_BUFFER + name: values for name, values in self.buffers.items()}
+        return {**self.summary(), "options": self.options, "encoding": encoding}, arrays
 
 
 def load(folder: str | os.PathLike[str], model: Any = None) -> Result:
-    """The result that a run saved. If it used a model of your own, pass that as `model` in order to predict."""
+    """Read the result that a run saved. This runs no code from the folder.
+
+    Args:
+        folder: The run's `out`.
+        model: If the run used a model of your own, that object or its `module:object`. Only predictions need it.
+
+    Returns:
+        The run's `Result`.
+
+    Example:
+        >>> import tempfile, dsgd_mpi
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     trained = dsgd_mpi.train("example:iris", out=folder, quiet=True)
+        ...     dsgd_mpi.load(folder).steps == trained.steps
+        True
+    """
     record, arrays, history = runs.read_run(Path(folder).expanduser())
     if record["kind"] == "embedding":
         raise InputError(f"{folder} holds an embedding, which has no model; its points are in embedding.csv")
@@ -163,6 +189,7 @@ def from_record(record: dict[str, Any], arrays: dict[str, Array], history: Array
     # An earlier release did not store the fields that have a default.
     stored = [each.name for each in fields(Result) if each.repr and (each.default is MISSING or each.name in record)]
     summary = {name: record[name] for name in stored}
+    loss = record["options"].get("loss")
     return Result(
         **summary,
         parameters=arrays["parameters"],
@@ -171,6 +198,6 @@ def from_record(record: dict[str, Any], arrays: dict[str, Array], history: Array
         encoding=Encoding.from_record(record["encoding"], arrays),
         frozen=arrays.get("frozen"),
         buffers=buffers_among(arrays),
-        loss=None if str(loss := record["options"].get("loss")).startswith("<") else loss,
+        loss=None if str(loss).startswith("<") else loss,  # only a Python object's type is stored
         custom_model=None if model is None else import_model(model),
     )

@@ -36,7 +36,10 @@ class RunSpec:
     def of(cls, problem: Problem, given: Given, options: Options) -> Self:
         """`options` are the caller's, in which a step size may still be a name."""
         topology, folder = problem.topology, options.out or "."
-        matrix = topology.rounds[0]
+        saved_topology: dict[str, Any] = {"name": topology.name}
+        if topology.is_fixed:
+            matrix = topology.rounds[0]
+            saved_topology |= {"rho": topology.rho, "csr": [matrix.data, matrix.indices, matrix.indptr]}
         frozen = problem.architecture.frozen
         return cls(
             options.record(),
@@ -44,9 +47,7 @@ class RunSpec:
             | {name: getattr(problem.options, name) for name in ("step_size", "epsilon", "max_steps")}
             | {name: getattr(problem, name) for name in ("l2", "batch_size", "epoch_length", "check")},
             len(problem.start),
-            {"name": topology.name, "rho": topology.rho, "csr": [matrix.data, matrix.indices, matrix.indptr]}
-            if topology.is_fixed
-            else {"name": topology.name},
+            saved_topology,
             Location.of(given.data, folder),
             Location.of(options.validation, folder) if _holds_rows(options.validation) else None,
             [digest for _, digest in problem.data.digests],
@@ -121,7 +122,7 @@ class RunSpec:
     def saved_topology(self) -> Topology:
         from scipy import sparse
 
-        if "csr" not in self.topology:  # one that varies is ours alone, and follows from the seed
+        if "csr" not in self.topology:  # one that varies is built in, and follows from the seed
             return make_topology(self.topology["name"], self.settled["workers"], seed=self.options["seed"])
         csr: list[Array] = self.topology["csr"]
         matrix = sparse.csr_array(tuple(csr), shape=(self.settled["workers"],) * 2)

@@ -30,8 +30,10 @@ def checked_loss(loss: Any, module: nn.Module, outputs: torch.Tensor, classes: i
         raise InputError(f"the module gives {width:,} numbers for a row, but the target needs {classes or 1}")
     if width > 1:
         kind = _EACH
+    elif classes:
+        kind = _ONE
     else:
-        kind = _ONE if classes else _QUANTITY
+        kind = _QUANTITY
     name = _name(loss)
     if name and _KNOWN[name][1] != kind:
         raise InputError(f"the loss {name} is for {_KNOWN[name][1]}, but this module and target have {kind}")
@@ -46,7 +48,9 @@ def checked_loss(loss: Any, module: nn.Module, outputs: torch.Tensor, classes: i
         default = F.binary_cross_entropy if are_probabilities else F.binary_cross_entropy_with_logits
     else:
         are_probabilities, default = False, _half_squared_error
-    return getattr(F, loss) if isinstance(loss, str) else loss or default, are_probabilities
+    if isinstance(loss, str):
+        loss = getattr(F, loss)
+    return loss or default, are_probabilities
 
 
 def is_for_classes(loss: Any) -> bool | None:

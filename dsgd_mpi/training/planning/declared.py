@@ -26,7 +26,8 @@ class Declared:
         for name, value in values.items():
             if name not in _NAMES:
                 raise unknown("constant", name, _NAMES)
-            least, most = -math.inf if name == "f_star" else 0, 1 if name == "alpha" else math.inf
+            least = -math.inf if name == "f_star" else 0
+            most = 1 if name == "alpha" else math.inf
             if not (isinstance(value, Real) and math.isfinite(value) and least <= float(value) < most):
                 raise InputError(f"the model's constant {name} must be a number in [{least}, {most}), not {value!r}")
         is_biased = hasattr(model, "direction") or bool(values.get("beta") or values.get("R"))
@@ -48,9 +49,11 @@ class Declared:
 
     def require_small_bias(self, seen_sq: float) -> None:
         """At the start, Assumption 9 allows a squared bias of beta, and no step is longer than 1 / L."""
-        if (bias := self.bias) and seen_sq > 1.1 * (
-            most := bias[1] + bias[2] / (self.values.get("L") or 1e-300)
-        ) + 1e-20:
+        if self.bias is None:
+            return
+        _, beta, R = self.bias
+        most = beta + R / (self.values.get("L") or 1e-300)
+        if seen_sq > 1.1 * most + 1e-20:
             raise InputError(
                 f"the model's constants cannot be right: they allow a squared bias of {most:.3g} at the start, "
                 f"but its direction is off by {seen_sq:.3g}"
@@ -60,7 +63,8 @@ class Declared:
         """What was seen at a few points can only be below a true bound, give or take the sampling of rows."""
         for name in ("L", "G", "sigma2", "zeta2", "F"):
             if getattr(seen, name) > 1.1 * getattr(claimed, name) + 1e-6:
+                origin = " (from f_star)" if name == "F" else ""
                 raise InputError(
                     f"the model's constants cannot be right: they give {name} = {getattr(claimed, name):.3g}"
-                    f"{' (from f_star)' * (name == 'F')}, but on this data it reaches {getattr(seen, name):.3g}"
+                    f"{origin}, but on this data it reaches {getattr(seen, name):.3g}"
                 )

@@ -36,7 +36,9 @@ def quick_fit(evaluator: Evaluator) -> list[Array]:
             path.append(x.astype(start.dtype))
 
     fit = minimize(objective, start, method="L-BFGS-B", jac=True, callback=note, options={"maxiter": _FIT_ITERATIONS})
-    return [*path, *[fit.x.astype(start.dtype)] * bool(np.isfinite(fit.fun))]
+    if np.isfinite(fit.fun):
+        path.append(fit.x.astype(start.dtype))
+    return path
 
 
 def row_gradients(model: Model, x: Array, rows: Array) -> Array:
@@ -73,13 +75,15 @@ def measure(evaluator: Evaluator, path: list[Array], points: Matrix) -> Constant
     is_pair = apart_sq > 1e-4 * apart_sq.max()  # between nearer rows, rounding would pass for a slope
     at_start = evaluator.on_training(problem.start).objective
     for x in path:
-        gradients, check = row_gradients(model, x, rows), evaluator.check(0, x[None], with_training=True)
+        gradients = row_gradients(model, x, rows)
+        check = evaluator.check(0, x[None], with_training=True)
         L_T = _curvature(lambda x: evaluator.on_training(x).gradient, x)
         L = max(L_T, *(_curvature(partial(row_gradients, model, rows=row), x) for row in longest[:, None]))
         G = np.sqrt(np.max(_distances_sq(gradients)[is_pair] / apart_sq[is_pair], initial=0))
         D = np.linalg.norm(check.validation.gradient - check.on("training").gradient)
         sigma2, zeta2 = _within_and_between_shards(evaluator, x, rows, gradients)
-        L_shard, F = L_T if problem.data.is_shared else L, at_start - check.on("training").objective
+        L_shard = L_T if problem.data.is_shared else L
+        F = at_start - check.on("training").objective
         seen.append(np.array([L, L_T, L_shard, L, G, sigma2, zeta2, D, F]))
     return Constants(*np.max(seen, axis=0).tolist())
 
@@ -97,12 +101,14 @@ def _within_and_between_shards(evaluator: Evaluator, x: Array, rows: Array, grad
 
 def _curvature(gradient: Callable[[Array], Array], x: Array) -> float:
     """The power method on secants, which are long enough to step over a ReLU's kink."""
-    here, direction, largest = gradient(x).ravel(), np.random.default_rng(0).standard_normal(len(x)), 0.0
+    at_x, largest = gradient(x).ravel(), 0.0
+    direction = np.random.default_rng(0).standard_normal(len(x))
     length = 0.01 * (1 + np.linalg.norm(x))
     for _ in range(_POWER_ITERATIONS):
-        if not (size := np.linalg.norm(direction)) > 0:
+        size = np.linalg.norm(direction)
+        if not size > 0:
             break
-        direction = gradient((x + length / size * direction).astype(x.dtype)).ravel() - here
+        direction = gradient((x + length / size * direction).astype(x.dtype)).ravel() - at_x
         largest = max(largest, float(np.linalg.norm(direction) / length))
     return largest
 

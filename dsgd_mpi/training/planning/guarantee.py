@@ -33,7 +33,7 @@ def guaranteed(problem: Problem, comm: Communicator, progress: Progress, earlier
     elif bound and bound["epsilon"] != options.epsilon:
         lapsed = {"status": "none", "reason": "the step size was chosen for another epsilon"}
         bound = bound | lapsed | dict.fromkeys(["expected_tau", "expected_ifo"])
-    gap = bound["gap"] if bound else 0.0 if problem.checks_training else _gap(problem, comm, progress)
+    gap = bound["gap"] if bound else _gap(problem, comm, progress)
     return replace(problem, bound=bound, gap=gap)
 
 
@@ -52,9 +52,12 @@ def describe(problem: Problem, pace: tuple[float, float]) -> list[str]:
 
 def verdict(problem: Problem, outcome: Outcome) -> tuple[str, float | None]:
     """What to add to the run's message, and inequality (10) if it applies to the returned point."""
-    gap, radius, lapse = problem.gap, problem.bound["radius"] if problem.bound else None, ""
+    gap, lapse = problem.gap, ""
+    radius = problem.bound["radius"] if problem.bound else None
     if radius and (outcome.largest_norm or 0) > radius:
-        gap, lapse = None if gap else gap, f"; the run left the ball |x| <= {radius:.3g}, and there its bound ended"
+        lapse = f"; the run left the ball |x| <= {radius:.3g}, and there its bound ended"
+        if gap:  # a gap of 0, for a check on the training rows, holds outside the ball too
+            gap = None
     if gap is None or outcome.ending.reason != "epsilon":
         return lapse, None
     return lapse, paper.training_gradient_sq(eps=outcome.epsilon, D=gap)
@@ -78,16 +81,18 @@ def _chosen(facts: "Facts | None", name: str) -> dict[str, Any]:
             f"suggest --step-size {bound.step_size:.3g} --epsilon {bound.epsilon:g}; see dsgd plan"
         )
     if bound.status == "none":
-        is_the_split = (
+        is_due_to_holdout = (
             bound.reason.startswith(NEEDS_EPSILON) and not bounds.on_training and facts.statuses != ["estimated"]
         )
-        remedy = ". With --check training there is no such threshold" * is_the_split
+        remedy = ". With --check training there is no such threshold" if is_due_to_holdout else ""
         raise ImpossibleError(f"--step-size {name} has no bound here: {bound.reason}{remedy}")
     return asdict(bound)
 
 
 def _gap(problem: Problem, comm: Communicator, progress: Progress) -> float | None:
     """Only where the model has a G for every x, and d1 is quick to find."""
+    if problem.checks_training:
+        return 0.0
     is_small = problem.data.training.total * problem.data.encoding.columns.width <= _SMALL_DATA
     if not (problem.options.epsilon and problem.architecture.has_global_G and is_small):
         return None

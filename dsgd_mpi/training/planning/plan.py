@@ -25,7 +25,7 @@ from .facts import Facts, Status
 
 @dataclass(frozen=True)
 class Plan:
-    """docs/guarantees.md describes each field."""
+    """What `plan` returns: the constants, and a `Bound` for each choice of step size. See docs/guarantees.md."""
 
     model: str
     algorithm: str
