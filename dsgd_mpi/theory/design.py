@@ -49,13 +49,14 @@ class Design:
 
     def times(self, x: Array) -> Array:
         """a . x for each row."""
-        weights, bias = x[: len(self._shift)], x[-1] * self.intercept
+        weights = x[: len(self._shift)]
+        bias = x[-1] if self.intercept else 0.0
         return np.asarray(self.features @ weights + (bias - self._shift @ weights))
 
     def mean(self, factors: Array) -> Array:
         """The mean of factor a."""
         total = factors.sum()
-        sums: Array = np.append(factors @ self.features - total * self._shift, [total] * self.intercept)
+        sums: Array = np.append(factors @ self.features - total * self._shift, [total] if self.intercept else [])
         return sums / len(self)
 
     def moment(self, factors: Array) -> Array:
@@ -84,7 +85,8 @@ class Design:
         return self.center if is_sparse(self.features) else np.zeros(self.features.shape[1])
 
     def _scaled_chunks(self, factors: Array) -> Iterator[Array]:
-        for start in range(0, len(self), height := max(1, _CHUNK_CELLS // self.width)):
+        height = max(1, _CHUNK_CELLS // self.width)
+        for start in range(0, len(self), height):
             rows = dense(self.features[start : start + height], self.center)
             rows = np.column_stack([rows, np.ones((len(rows), int(self.intercept)))])
             yield rows * np.sqrt(factors[start : start + height, None] / len(self))

@@ -47,7 +47,9 @@ def about_optimum(training: Design, validation: Design, l2: float) -> AboutOptim
     """None unless the optimum is unique and within reach. It follows from x - x* = H^-1 grad f_T(x)."""
     if training.width > _DENSE_UP_TO:
         return None
-    penalty = np.diag(np.append(np.full(training.width - training.intercept, l2), [0.0] * training.intercept))
+    penalty = l2 * np.eye(training.width)
+    if training.intercept:
+        penalty[-1, -1] = 0
     H, H_V = _S(training) + penalty, _S(validation) + penalty
     curvatures, axes = np.linalg.eigh(H)
     if not curvatures[0] > 1e-9 * curvatures[-1]:

@@ -42,7 +42,8 @@ def sgd_tau_explicit(
     *, L: float, v: float, F: float, D: float, eps: float, m: int, c: float = 0.5, Q: float = 0
 ) -> float:
     """Corollary 11's (42): a ceiling on `sgd_tau` at `sgd_step` that shows the growth, m^2 / (eps - 2 D^2)^2."""
-    if not (g := eps / 2 - D * D) > 0:
+    g = eps / 2 - D * D
+    if not g > 0:
         return math.inf
     leading, rest = 4 * m * m * F * (L * v + Q) / g**2, (2 * L * m * F + m * c * D * D + c * eps / 2) / g
     return (leading + rest) / (c * (1 - c)) + c / (1 - c)
