@@ -157,12 +157,12 @@ class Sigmoid(Loss):
 
 
 def exp(x: float) -> float:
-    """Only for x <= 0: compiled code calls `elementary.exp` instead, which vectorises."""
+    """Only for x <= 0: compiled code calls `batch_losses.exp` instead, which vectorises."""
     return math.exp(x)
 
 
 def log1p(x: float) -> float:
-    """Only for 0 <= x <= 1: compiled code calls `elementary.log1p` instead."""
+    """Only for 0 <= x <= 1: compiled code calls `batch_losses.log1p` instead."""
     return math.log1p(x)
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from dsgd_mpi.models import batch_losses, elementary, losses, tiles
+from dsgd_mpi.models import batch_losses, losses, tiles
 
 sizes = st.integers(1, 11)
 
@@ -17,11 +17,11 @@ sizes = st.integers(1, 11)
 def test_exp_and_log1p_are_right_to_the_last_digits():
     below_0 = -np.geomspace(1e-300, 700, 2000), -np.linspace(0, 3, 2000)
     for x in below_0:
-        assert np.all(abs([elementary.exp(each) for each in x] / np.exp(x) - 1) < 1e-15 - 1e-16 * x)
-    assert (elementary.exp(-1e300), elementary.exp(-np.inf)) == (0, 0)
-    assert np.isnan(elementary.exp(np.nan))
+        assert np.all(abs([batch_losses.exp(each) for each in x] / np.exp(x) - 1) < 1e-15 - 1e-16 * x)
+    assert (batch_losses.exp(-1e300), batch_losses.exp(-np.inf)) == (0, 0)
+    assert np.isnan(batch_losses.exp(np.nan))
     x = np.append(np.geomspace(1e-300, 1, 2000), np.linspace(0, 1, 2000))
-    assert_allclose([elementary.log1p(each) for each in x], np.log1p(x), rtol=1e-15)
+    assert_allclose([batch_losses.log1p(each) for each in x], np.log1p(x), rtol=1e-15)
 
 
 @given(sizes, sizes, sizes)
