@@ -8,13 +8,12 @@ from .comm.launcher import launch_of_this_process
 from .comm.shared_memory import avoid_forbidden_reads
 
 if TYPE_CHECKING:
+    from .api import plan, resume, train
     from .errors import DivergenceError, InputError, StopWarning
     from .gossip.api import Gossip
     from .methods import Method
-    from .resuming import resume
     from .studies.study import study
     from .topology import Topology, make_topology
-    from .training.api import plan, train
     from .training.result import Result, load
     from .tsne.api import embed
 
@@ -36,21 +35,15 @@ __all__ = [
     "train",
 ]
 
-_HOMES = {
-    "DivergenceError": ".errors",
-    "Gossip": ".gossip.api",
-    "InputError": ".errors",
-    "Method": ".methods",
-    "StopWarning": ".errors",
-    "Topology": ".topology",
-    "make_topology": ".topology",
-    "plan": ".training.api",
-    "embed": ".tsne.api",
-    "resume": ".resuming",
-    "study": ".studies.study",
-    "train": ".training.api",
-    "Result": ".training.result",
-    "load": ".training.result",
+_NAMES_BY_MODULE = {
+    ".api": ("plan", "resume", "train"),
+    ".errors": ("DivergenceError", "InputError", "StopWarning"),
+    ".gossip.api": ("Gossip",),
+    ".methods": ("Method",),
+    ".studies.study": ("study",),
+    ".topology": ("Topology", "make_topology"),
+    ".training.result": ("Result", "load"),
+    ".tsne.api": ("embed",),
 }
 
 if launch_of_this_process():
@@ -62,9 +55,10 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `dsgd --help` loads neither numpy nor numba.
     if name == "methods":
         return import_module(".methods", __name__)
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(module, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,14 @@
 """How an option is declared once, for the command line, Python, study files and `run.json`."""
 
+import importlib
 import math
 import os
+import runpy
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from .errors import InputError, unknown
@@ -17,7 +21,9 @@ Parser = Callable[[Any], Any]
 
 def number(kind: type, least: float, most: float = math.inf, *, strictly: bool = False) -> Parser:
     noun = "a whole number" if kind is int else "a number"
-    expected = f"{noun} {'above' if strictly else 'from'} {least}" + (f" to {most:,}" if most < 2**62 else "")
+    expected = f"{noun} above {least}" if strictly else f"{noun} from {least}"
+    if most < 2**62:
+        expected += f" to {most:,}"
 
     def parse(value: Any) -> Any:
         try:
@@ -127,3 +133,22 @@ class OptionSet:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def import_object(spec: str, option: str) -> Any:
+    """What `module:object` or `file.py:object` names. A file is run anew each time, so an edit takes effect."""
+    where, _, name = spec.rpartition(":")
+    is_file = where.endswith(".py")
+    if is_file and not Path(where).is_file():
+        raise InputError(f"{flag(option)}: there is no file {where}")
+    # As under `python script.py`; an installed command does not have the current folder on its path.
+    folder = str(Path(where).resolve().parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        names = runpy.run_path(where) if is_file else vars(importlib.import_module(where or "?"))
+    except ModuleNotFoundError as error:
+        raise InputError(f"{flag(option)}: cannot import {where!r} from {folder}: {error}") from error
+    if name not in names:
+        raise InputError(f"{flag(option)} {spec}: {where} has nothing named {name!r}")
+    return names[name]

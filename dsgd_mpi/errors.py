@@ -12,8 +12,8 @@ class ImpossibleError(InputError):
     """Each option is right in itself, but no run has them all. A study lists such a cell and goes on."""
 
 
-class AloneError(InputError):
-    """One of several processes cannot join the others, and cannot count on the first to say so."""
+class JoinError(InputError):
+    """One of several processes cannot join the others, so it prints the message itself: rank 0 may not know."""
 
 
 class DivergenceError(ArithmeticError):
@@ -56,7 +56,8 @@ def counted(number: int, noun: str) -> str:
 def duration(seconds: float) -> str:
     units = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60}
     unit = next((unit for unit, size in units.items() if seconds >= 2 * size), "seconds")
-    return f"{seconds / units.get(unit, 1):,.{0 if seconds >= 10 else 2}f} {unit}"
+    decimals = 0 if seconds >= 10 else 2
+    return f"{seconds / units.get(unit, 1):,.{decimals}f} {unit}"
 
 
 def printable(text: str) -> str:

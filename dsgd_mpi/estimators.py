@@ -19,6 +19,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .api import train
 from .arrays import Array
 from .data.arrays import from_python
 from .data.spellings import count_spellings, merges, tidy
@@ -26,7 +27,6 @@ from .data.table import Original
 from .data.target import Target, text_classes
 from .errors import listing
 from .options import Options
-from .training.api import train
 from .tsne.api import embed
 
 _ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}

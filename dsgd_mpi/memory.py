@@ -14,10 +14,10 @@ _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 def require_memory(size: float, purpose: str, remedy: str, processes: int = 1) -> None:
     """Refuse `size` bytes that cannot fit, where that many `processes` of this host share them."""
-    limits = [*_host_limits(), *((processes * room, words) for room, words in _process_limits())]
-    room, words = min(limits)
+    limits = [*_host_limits(), *((processes * room, source) for room, source in _process_limits())]
+    room, source = min(limits)
     if size > room:
-        raise InputError(f"{purpose} would take {size / 1e9:,.1f} GB, and {words} {room / 1e9:,.1f} GB; try {remedy}")
+        raise InputError(f"{purpose} would take {size / 1e9:,.1f} GB, and {source} {room / 1e9:,.1f} GB; try {remedy}")
 
 
 @cache

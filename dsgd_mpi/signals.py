@@ -27,9 +27,9 @@ def catching(react: Callable[[list[int]], None] | None = None) -> Iterator[list[
         yield arrived
 
 
-def held_back(ranks: int, has_folder: bool) -> AbstractContextManager[list[int]]:
+def deferred(ranks: int, has_folder: bool) -> AbstractContextManager[list[int]]:
     """`catching`, for a run that has something to save or other ranks to agree with."""
-    if ranks > 1:  # a rank can get one signal twice, and the launcher sees to a second Ctrl-C
+    if ranks > 1:  # a rank can get one signal twice, and the launcher handles a second Ctrl-C
         return catching()
     return catching(_give_up_on_second_ctrl_c) if has_folder else nullcontext([])
 
@@ -45,7 +45,7 @@ def _give_up_on_second_ctrl_c(arrived: list[int]) -> None:
 
 
 def pass_on(number: int, status: int) -> None:
-    """Let a signal that was held back take effect: call the program's handler, or else exit with `status`."""
+    """Let a signal that was deferred take effect: call the program's handler, or else exit with `status`."""
     if not callable(handler := signal.getsignal(number)):
         raise SystemExit(status)
     handler(number, None)

@@ -58,8 +58,10 @@ def usual_threads(cores: int) -> int:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For the libraries that are loaded by now. More would fight the ranks for cores, and change the last bits."""
-    libraries, torch = _libraries(len(sys.modules)), sys.modules.get("torch")
-    run, restore = _Run(threading.get_ident(), 0), ExitStack()
+    libraries = _libraries(len(sys.modules))
+    torch = sys.modules.get("torch")
+    run = _Run(threading.get_ident(), 0)
+    restore = ExitStack()
     with _lock:
         if torch:  # a new thread inherits the latest setting, which may be another run's limit
             run = run._replace(torch_threads=max([torch.get_num_threads(), *(each.torch_threads for each in _runs)]))

@@ -106,7 +106,8 @@ def warm_up(kind: Hashable, call_kernels: Callable[[], object], on_compile: Call
     if kind in _warm:
         return
     name = _digest(kind, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-    done = folder / name if (folder := cache_folder()) else None
+    folder = cache_folder()
+    done = folder / name if folder else None
     if done and done.exists():
         call_kernels()
     else:

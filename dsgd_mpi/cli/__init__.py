@@ -10,16 +10,12 @@ import typer
 
 from .. import __version__
 from ..comm.launcher import is_first_process
-from ..errors import AloneError, InputError, JobError, printable
+from ..errors import InputError, JobError, JoinError, printable
 from .doctor import doctor
-from .embed import embed
 from .plan import plan
-from .predict import predict
-from .report import report
-from .resume import resume
+from .runs import embed, predict, report, resume, train
 from .study import study
 from .topology import topology
-from .train import train
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (train, resume, predict, report, plan, topology, study, embed, doctor):
@@ -47,7 +43,7 @@ def main() -> NoReturn:
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
     except InputError as error:
-        _fail(str(error), 2, speaks=isinstance(error, AloneError))
+        _fail(str(error), 2, on_every_rank=isinstance(error, JoinError))
     except MemoryError as error:
         _fail(f"out of memory: {error}", 2)
     except JobError as error:
@@ -55,15 +51,11 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _fail(message: str, status: int, speaks: bool = False) -> NoReturn:
-    """Every rank meets the same error, and one says so."""
-    if speaks or is_first_process():
-        print(
-            "error:",
-            "\n".join(map(printable, message.split("\n")) if status == 1 else [printable(message)]),
-            file=sys.stderr,
-            flush=True,
-        )
+def _fail(message: str, status: int, on_every_rank: bool = False) -> NoReturn:
+    """Every rank meets the same error, and the first prints it."""
+    if on_every_rank or is_first_process():
+        lines = message.split("\n") if status == 1 else [message]  # bad input can hold a line break of its own
+        print("error:", "\n".join(map(printable, lines)), file=sys.stderr, flush=True)
     else:
         time.sleep(1)  # a launcher may kill the first rank as soon as another exits
     sys.exit(status)

@@ -51,9 +51,8 @@ def _description(report: dict[str, Any]) -> str:
     for finding in report["findings"]:
         lines += ["", _wrapped(f"{finding['level']}: {finding['problem']}"), _wrapped(f"  {finding['remedy']}.")]
     warnings = counted(len(report["findings"]), "warning") if report["findings"] else "no warnings"
-    return "\n".join(
-        [*lines, "", f"healthy, with {warnings}" if report["healthy"] else "MPI jobs cannot work like this"]
-    )
+    verdict = f"healthy, with {warnings}" if report["healthy"] else "MPI jobs cannot work like this"
+    return "\n".join([*lines, "", verdict])
 
 
 def _facts(report: dict[str, Any]) -> dict[str, list[str]]:

@@ -12,6 +12,8 @@ from ..options import Options
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
+_DATA = "A table, a LIBSVM file, or example:digits, example:breast-cancer, example:diabetes or example:iris."
+Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
@@ -33,17 +35,14 @@ def _parameter(option: Field[Any], with_default: bool) -> inspect.Parameter:
     name, help, default = flag(option.name), option.metadata["help"], option.default
     kind: Any = list[str] if default == () else str
     if option.metadata["parse"] is switch:
-        kind, name = bool, name if default is False else f"{name}/--no-{name[2:]}"
+        kind = bool
+        if default is not False:
+            name += f"/--no-{name.removeprefix('--')}"
     elif default not in (None, ()):
         help += f" Default: {default}."
     help = help if with_default else help.partition(" Default:")[0]
-    declared = typer.Option(
-        name,
-        help=help,
-        metavar=option.metadata["metavar"] or None,
-        show_default=False,
-        hidden=not option.metadata["help"],
-    )
+    metavar = option.metadata["metavar"] or None
+    declared = typer.Option(name, help=help, metavar=metavar, show_default=False, hidden=not option.metadata["help"])
     return inspect.Parameter(
         option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, declared]
     )

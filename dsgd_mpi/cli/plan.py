@@ -4,16 +4,13 @@ import math
 import shlex
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from ..comm.launcher import is_first_process
 from ..declaring import flag
 from ..errors import counted, duration, printable
-from .options import Json, with_options
+from .options import Data, Json, with_options
 from .output import show
-from .train import DATA
 
 if TYPE_CHECKING:
     from ..training.planning.bounds import Bound
@@ -21,25 +18,23 @@ if TYPE_CHECKING:
 
 
 @with_options()
-def plan(data: Annotated[str, typer.Argument(metavar="DATA", help=DATA)], json: Json = False, **options: Any) -> None:
+def plan(data: Data, json: Json = False, **options: Any) -> None:
     """Show step sizes and bounds on the run's length, before training.
 
     Takes the options of train. Without --epsilon, it plans for 1% of the squared gradient at the start.
     """
+    from .. import api
     from ..runs import strict_json
-    from ..training import api
 
-    made = api.plan(data, **options)
-    if is_first_process():
-        show(
-            strict_json(made.summary())
-            if json
-            else "\n".join([*_facts(made), *_bounds(made), *_advice(made, data, options)])
-        )
+    result = api.plan(data, **options)
+    if is_first_process() and json:
+        show(strict_json(result.summary()))
+    elif is_first_process():
+        show("\n".join([*_facts(result), *_bounds(result), *_advice(result, data, options)]))
 
 
 def _facts(plan: "Plan") -> Iterator[str]:
-    graph = f" on {printable(plan.topology)}, rho {plan.rho:.6g}" * (plan.workers > 1)
+    graph = f" on {printable(plan.topology)}, rho {plan.rho:.6g}" if plan.workers > 1 else ""
     yield f"{plan.model}, {plan.algorithm}, {counted(plan.workers, 'worker')}{graph}"
     yield _entry("goal", f"a squared {plan.check} gradient of {plan.epsilon:.3g}, from {plan.start_gradient_sq:.3g}")
     yield _entry("d1", f"{plan.d1:.4g}, {'exact' if plan.d1_exact else 'an upper bound'}")
@@ -48,7 +43,8 @@ def _facts(plan: "Plan") -> Iterator[str]:
             f"{t:.3g}" if math.isfinite(t) else "infinite" for t in (plan.threshold, plan.certified_threshold)
         )
         limits = f"epsilon must exceed {paper} for the paper's SGD and DSGD, and {certified} for a certified step"
-        yield _entry("threshold", "by estimates, " * ("estimated" in plan.constant_status.values()) + limits)
+        is_estimate = "estimated" in plan.constant_status.values()
+        yield _entry("threshold", f"by estimates, {limits}" if is_estimate else limits)
     if plan.floor:
         floors = f"about {plan.floor:.2g} at a good fit ({plan.typical_floor:.2g} on a typical split)"
         yield _entry("floor", f"the squared validation gradient will be {floors}")
@@ -56,7 +52,9 @@ def _facts(plan: "Plan") -> Iterator[str]:
         values = ", ".join(
             f"{name}={plan.constants[name]:.3g}" for name, each in plan.constant_status.items() if each == status
         )
-        yield _entry(status, values + f", for |x| <= {plan.radius or 0:.3g}" * (status == "conditional"))
+        if status == "conditional":
+            values += f", for |x| <= {plan.radius or 0:.3g}"
+        yield _entry(status, values)
     general = plan.generalisation
     value = general["population_gradient_sq"]
     amount = "no bound" if value is None else f"a squared gradient of perhaps {value:.3g}, {general['status']}"
@@ -95,20 +93,20 @@ def _advice(plan: "Plan", data: str, options: dict[str, Any]) -> Iterator[str]:
     if usable.keys() == {"check_training"}:
         if plan.epsilon <= plan.certified_threshold < plan.start_gradient_sq / 2:
             yield f"\nThe certified bound applies to this check too, with --epsilon {2 * plan.certified_threshold:.2g}."
+        bound = usable["check_training"]
         yield ""
-        yield from _bound(
-            f"With --check training --epsilon {usable['check_training'].epsilon:g}", usable["check_training"]
-        )
+        yield from _bound(f"With --check training --epsilon {bound.epsilon:g}", bound)
     if usable:
         yield "\nBounds are ceilings on the mean, and often a thousand times the real one."
     for name in ("certified", "paper", "check_training"):
         if name in usable and usable[name].status != "estimated" and not is_vacuous:
             step = "paper" if name == "paper" or usable[name].reason.startswith("Proposition") else "certified"
             changes = {"step_size": step, "epsilon": usable[name].epsilon, "quiet": None}
-            changes |= {"max_steps": None, "max_seconds": None} | (
-                {"workers": plan.workers} if plan.workers > 1 else {}
-            )
-            changes |= {"check": "training"} if name == "check_training" else {}
+            changes |= {"max_steps": None, "max_seconds": None}
+            if plan.workers > 1:
+                changes["workers"] = plan.workers
+            if name == "check_training":
+                changes["check"] = "training"
             yield f"This run carries the guarantee:\n  {printable(_command(data, options | changes))}"
             return
 
@@ -119,9 +117,8 @@ def _command(data: str, options: dict[str, Any]) -> str:
         if isinstance(value, bool):
             words.append(flag(name if value else f"no_{name}"))
         elif value is not None:
-            words += [
-                word for each in (value if isinstance(value, list) else [value]) for word in (flag(name), str(each))
-            ]
+            for each in value if isinstance(value, list) else [value]:
+                words += [flag(name), str(each)]
     return shlex.join(words)
 
 

@@ -35,27 +35,27 @@ def study(
     out = out or Path("studies", file.stem)
     try:
         with signals.catching(signals.interrupt):
-            made = study(file, out, jobs=jobs, quiet=quiet)
+            result = study(file, out, jobs=jobs, quiet=quiet)
     except KeyboardInterrupt:
         print("interrupted; the runs so far are saved, and the same command goes on", file=sys.stderr)
         raise typer.Exit(5) from None
     if is_first_process():
-        facts = {"out": str(out), "runs": len(made.runs), "summary": made.summary}
-        show(strict_json(facts) if json else f"{_table(made)}\n\nreport in {printable(str(out / 'report.html'))}")
+        facts = {"out": str(out), "runs": len(result.runs), "summary": result.summary}
+        show(strict_json(facts) if json else f"{_table(result)}\n\nreport in {printable(str(out / 'report.html'))}")
 
 
-def _table(made: "Study") -> str:
+def _table(result: "Study") -> str:
     from ..studies.report import endings, measures_of_quality, with_margin
 
-    varied = made.description["varied"]
-    qualities = measures_of_quality(made.summary)
+    varied = result.description["varied"]
+    qualities = measures_of_quality(result.summary)
     rows = [[*varied, "mixing steps", "tau", *(name.removeprefix("validation_") for name in qualities), "runs"]]
-    for row in made.summary:
-        facts = (
-            [f"{row['mixing_steps']:.4g}", *(with_margin(row, name) for name in ["tau", *qualities]), endings(row)]
-            if row["runs"]
-            else [*[""] * (2 + len(qualities)), row["note"]]
-        )
+    for row in result.summary:
+        if row["runs"]:
+            means = [with_margin(row, name) for name in ["tau", *qualities]]
+            facts = [f"{row['mixing_steps']:.4g}", *means, endings(row)]
+        else:
+            facts = [*[""] * (2 + len(qualities)), row["note"]]
         rows.append([printable(str(cell)) for cell in [*(row[name] for name in varied), *facts]])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

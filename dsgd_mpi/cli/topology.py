@@ -37,31 +37,28 @@ def topology(
 
     if not is_first_process():
         return
-    if (
-        compare == (spec is not None)
-        or (compare and (matrix or plot or options["rho"]))
-        or (max_degree and not compare)
-    ):
+    describes = spec is not None or matrix or plot or options["rho"]
+    if (compare and describes) or (not compare and (spec is None or max_degree)):
         raise InputError("give either a SPEC, with --matrix, --plot or --rho, or --compare, with --max-degree")
     if spec is None:
         ranked = _ranked(Options.of(**options), max_degree)
-        print(strict_json({"topologies": [_facts(made) for made in ranked]}) if json else _ranking(ranked))
+        print(strict_json({"topologies": [_facts(graph) for graph in ranked]}) if json else _ranking(ranked))
         return
     if plot and plot.suffix[1:].lower() not in ("png", "svg", "pdf", "jpg"):
         raise InputError(f"cannot draw to {plot}; end the name in .png, .svg or .pdf")
-    made = make_topology(spec, **options, default=None)
+    graph = make_topology(spec, **options, default=None)
     try:
         if matrix:
             if matrix.exists() and Path(spec).exists() and matrix.samefile(spec):
                 raise InputError(f"--matrix would overwrite {spec}, which describes the topology; name another file")
-            _write_matrix(made, matrix)
+            _write_matrix(graph, matrix)
         if plot:
             from ..report.graphs import draw
 
-            draw(made).savefig(plot, dpi=120)
+            draw(graph).savefig(plot, dpi=120)
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from error
-    print(strict_json(_facts(made)) if json else _description(made))
+    print(strict_json(_facts(graph)) if json else _description(graph))
 
 
 def _ranked(options: Options, max_degree: int | None) -> list["Topology"]:
@@ -72,53 +69,54 @@ def _ranked(options: Options, max_degree: int | None) -> list["Topology"]:
     return compare(options.workers or 2, max_degree, options.weights, options.seed)
 
 
-def _write_matrix(made: "Topology", path: Path) -> None:
+def _write_matrix(graph: "Topology", path: Path) -> None:
     """The rounds of a graph that varies stand one below another."""
     with path.open("w") as file:
-        for matrix, i in product(made.rounds, range(made.workers)):
+        for matrix, i in product(graph.rounds, range(graph.workers)):
             print(",".join(repr(weight) if weight else "0" for weight in matrix[[i]].toarray()[0].tolist()), file=file)
 
 
-def _facts(made: "Topology") -> dict[str, Any]:
-    degrees = made.degrees
+def _facts(graph: "Topology") -> dict[str, Any]:
+    degrees = graph.degrees
     return {
-        "topology": made.name,
-        "workers": made.workers,
-        "edges": made.edges,
-        "rho": made.rho,
-        "spectral_gap": made.spectral_gap,
-        "period": made.period,
-        "mixing_steps": made.mixing_steps,
-        "tenfold_steps": made.tenfold_steps,
-        "messages_a_step": made.messages,
+        "topology": graph.name,
+        "workers": graph.workers,
+        "edges": graph.edges,
+        "rho": graph.rho,
+        "spectral_gap": graph.spectral_gap,
+        "period": graph.period,
+        "mixing_steps": graph.mixing_steps,
+        "tenfold_steps": graph.tenfold_steps,
+        "messages_a_step": graph.messages,
         "min_degree": int(degrees.min()),
         "mean_degree": float(degrees.mean()),
         "max_degree": int(degrees.max()),
     }
 
 
-def _description(made: "Topology") -> str:
-    low, high = made.degrees.min(), made.degrees.max()
-    fate = "falls tenfold" if made.rho else "is gone"
-    span = " a step, on average" if made.is_random else f" over a period of {made.period} steps" * (made.period > 1)
+def _description(graph: "Topology") -> str:
+    low, high = graph.degrees.min(), graph.degrees.max()
+    decay = "falls tenfold" if graph.rho else "is gone"
+    span = f" over a period of {graph.period} steps" if graph.period > 1 else ""
+    if graph.is_random:
+        span = " a step, on average"
     return (
-        f"{printable(made.name)}: {counted(made.workers, 'worker')}, {counted(made.edges, 'edge')}\n"
-        f"  rho           {made.rho:.12g}{span}\n"
-        f"  spectral gap  {made.spectral_gap:.6g}\n"
-        f"  degrees       {low if low == high else f'{low} to {high}, mean {made.degrees.mean():.3g}'}\n"
-        f"  messages      {made.messages:,.6g} a step\n"
-        f"  mixing        disagreement {fate} within {counted(made.tenfold_steps, 'step')}"
+        f"{printable(graph.name)}: {counted(graph.workers, 'worker')}, {counted(graph.edges, 'edge')}\n"
+        f"  rho           {graph.rho:.12g}{span}\n"
+        f"  spectral gap  {graph.spectral_gap:.6g}\n"
+        f"  degrees       {low if low == high else f'{low} to {high}, mean {graph.degrees.mean():.3g}'}\n"
+        f"  messages      {graph.messages:,.6g} a step\n"
+        f"  mixing        disagreement {decay} within {counted(graph.tenfold_steps, 'step')}"
     )
 
 
 def _ranking(ranked: list["Topology"]) -> str:
-    by_messages = sorted(made.messages for made in ranked)
+    by_messages = sorted(graph.messages for graph in ranked)
     lines = [f"{'':<26}{'rho':>10}{'period':>8}{'tenfold steps':>14}{'degree':>8}{'messages':>10}{'their rank':>12}"]
     lines += [
-        f"{rank:>2}  {made.name:<22}{made.rho:>10.6f}{made.period:>8}{made.tenfold_steps:>14,}"
-        f"{made.degrees.max():>8}{made.messages:>10,.0f}{by_messages.index(made.messages) + 1:>12}"
-        for rank, made in enumerate(ranked, start=1)
+        f"{rank:>2}  {graph.name:<22}{graph.rho:>10.6f}{graph.period:>8}{graph.tenfold_steps:>14,}"
+        f"{graph.degrees.max():>8}{graph.messages:>10,.0f}{by_messages.index(graph.messages) + 1:>12}"
+        for rank, graph in enumerate(ranked, start=1)
     ]
-    return "\n".join(
-        [*lines, "", "Disagreement falls tenfold within those steps. Degree and messages are for one step."]
-    )
+    lines += ["", "Disagreement falls tenfold within those steps. Degree and messages are for one step."]
+    return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
@@ -10,9 +11,15 @@ from ..arrays import Array, even_blocks
 from ..errors import InputError
 
 if TYPE_CHECKING:
-    from .links import Links
+    from .requests import Requests
 
 T = TypeVar("T")
+
+
+class Tag(IntEnum):
+    """The kinds of point-to-point message. Every tag from FIRST_EXCHANGE up belongs to an exchange."""
+
+    OBJECT, FAILURE, CALL, ANSWER, WAITING, PROBE, STREAM, FIRST_EXCHANGE = range(8)
 
 
 class Route(NamedTuple):
@@ -32,7 +39,8 @@ class Communicator:
     """Whether a thread of ours may communicate while the caller does."""
     is_awaited = True
     """False while the caller computes, so that waiting should leave it the core."""
-    calls, call = 0, ""
+    calls = 0
+    call = ""
 
     @property
     def is_root(self) -> bool:
@@ -116,21 +124,21 @@ class Communicator:
         """Start taking the maximum over ranks, without blocking. Call the result to collect it."""
         return lambda: values
 
-    def link(self, exchanges: list[tuple[Array, list[Route]]], size: int, label: str = "") -> "Links":
-        """Prepare some exchanges, each of the first `size` numbers of a buffer's rows along its routes.
+    def init_exchanges(self, exchanges: list[tuple[Array, list[Route]]], size: int, label: str = "") -> "Requests":
+        """Persistent requests for some exchanges, each of the first `size` numbers of a buffer's rows along its routes.
 
-        Their messages go only to links with the same `label`.
+        Their messages match only those with the same `label`.
         """
-        from .links import Links
+        from .requests import Requests
 
-        return Links(np.zeros(len(exchanges), np.int32))
+        return Requests(np.zeros(len(exchanges), np.int32))
 
     def start_transfers(self, label: str, sent: Array, receivers: list[int], rows: Array, senders: list[int]) -> Any:
-        """Start sending one array to some ranks, and receiving a row from each of some, as a link of that label."""
+        """Start sending one array to some ranks, and receiving a row from each of some, under that label."""
 
     def wait_for_transfers(self, transfers: Any) -> None:
         """For what `start_transfers` returned."""
 
-    def link_all(self, values: Array) -> "Links":
-        """Prepare one exchange, which replaces `values` with their sum over all ranks."""
-        return self.link([(values, [])], 0)
+    def init_allreduce(self, values: Array) -> "Requests":
+        """Persistent requests for one exchange, which replaces `values` with their sum over all ranks."""
+        return self.init_exchanges([(values, [])], 0)

@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from typing import Any
 
-from ..errors import AloneError, InputError
+from ..errors import InputError, JoinError
 from .communicator import Communicator
 from .departures import report_departure, watching_host
 from .launcher import OPEN_MPI, TORCHRUN, Launch, is_pool_worker, launch_of_this_process, pmi_socket
@@ -57,7 +57,7 @@ def load_mpi() -> Any:
 def _join(launch: Launch, with_threads: bool) -> Any:
     started = f"{launch.launcher} started {'at least ' if launch.hides_size else ''}{launch.size} processes"
     if launch.launcher == TORCHRUN:  # which kills the rest as soon as one exits
-        raise AloneError(
+        raise JoinError(
             f"{started}, which cannot find each other through MPI, so each would train alone. "
             f"Start the same program with `mpiexec -n {launch.size}` instead, or alone with --ranks {launch.size}"
         )
@@ -66,7 +66,7 @@ def _join(launch: Launch, with_threads: bool) -> Any:
     if not mpi.Is_initialized():
         _start(mpi, library, launch, mpi.THREAD_MULTIPLE if with_threads else mpi.THREAD_SERIALIZED)
     if mpi.COMM_WORLD.size == 1 < launch.size:
-        raise (AloneError if launch.hides_size else InputError)(
+        raise (JoinError if launch.hides_size else InputError)(
             f"{started}, but to {library}, which mpi4py loaded, each is rank 0 of 1 and would train alone. "
             f"{MATCHING_LAUNCHER}"
         )

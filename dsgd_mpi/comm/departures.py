@@ -15,7 +15,7 @@ from . import processes
 from .launcher import MPICH, OPEN_MPI, SRUN, Launch, launch_of_this_process, pmi_socket
 from .shared_memory import mpi_is_running, remove_own_segments
 
-_SECONDS_BETWEEN_LOOKS = 1.0
+_POLL_SECONDS = 1.0
 _DAEMONS = ("hydra_pmi_proxy", "prterun", "prted", "orterun", "orted", "slurmstepd")
 _GONE = "exited"
 _REMEDY = "Every rank must make the same calls; to train on only some, pass them as comm="
@@ -35,7 +35,7 @@ def report_departure() -> None:
 
             remove_own_segments()
             run.set_abort_status(error)
-        elif (descriptor := pmi_socket()) is not None:  # these launchers heed no exit status before MPI starts
+        elif (descriptor := pmi_socket()) is not None:  # these launchers ignore an exit status before MPI starts
             time.sleep(0.1)  # for the traceback to be forwarded
             with suppress(OSError):
                 os.write(descriptor, b"cmd=abort exitcode=1\n")
@@ -50,8 +50,8 @@ def watching_host(launch: Launch) -> Iterator[None]:
     started, expected = threading.Event(), _ranks_on_host(launch)
 
     def watch() -> None:
-        while not started.wait(3 * _SECONDS_BETWEEN_LOOKS):
-            if processes.living_children(launch.daemon) < expected and not started.wait(_SECONDS_BETWEEN_LOOKS):
+        while not started.wait(3 * _POLL_SECONDS):
+            if processes.living_children(launch.daemon) < expected and not started.wait(_POLL_SECONDS):
                 problem = f"a rank on {os.uname().nodename} has exited without joining rank {launch.rank}"
                 print(f"error: {problem}. {_REMEDY}", file=sys.stderr, flush=True)
                 os._exit(1)
@@ -66,13 +66,13 @@ def watching_host(launch: Launch) -> Iterator[None]:
 
 def watch_next_rank(comm: Any) -> Callable[[], str | None]:
     """A function to poll while waiting for all ranks of `comm`. It returns a message once the next one has exited."""
-    due = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+    due = time.monotonic() + _POLL_SECONDS
 
-    def look() -> str | None:
+    def poll() -> str | None:
         nonlocal due
         if time.monotonic() < due:
             return None
-        due = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        due = time.monotonic() + _POLL_SECONDS
         if mpi := _mpi_with_name_service():
             ours, world = comm.Get_group(), mpi.COMM_WORLD.Get_group()
             (awaited,) = ours.Translate_ranks([(comm.rank + 1) % comm.size], world)
@@ -83,7 +83,7 @@ def watch_next_rank(comm: Any) -> Callable[[], str | None]:
                     return f"rank {awaited} has exited, but rank {mpi.COMM_WORLD.rank} waits for it. {_REMEDY}"
         return None
 
-    return look
+    return poll
 
 
 def _publish_exit() -> None:
@@ -110,7 +110,7 @@ def _mpi_with_name_service() -> Any:
 
 
 def _service(rank: int) -> str:
-    """A name server can outlive a job."""
+    """The name under which a rank publishes its exit. It includes the job, which a name server can outlive."""
     return f"dsgd-{os.environ.get('PMIX_NAMESPACE', '')}-{rank}"
 
 

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from mpi4py import MPI
 
 from ..errors import InputError, StallError
-from . import tags
+from .communicator import Tag
 from .shared_memory import remove_own_segments
 
 _LISTEN_SECONDS = 0.5
@@ -28,13 +28,13 @@ os.kill({pid}, signal.SIGKILL)
 
 
 def end_job(comm: MPI.Intracomm, error: BaseException) -> NoReturn:
-    """Print the error and abort, whatever else fails on the way. Of ranks that fail together, the lowest speaks."""
+    """Print the error and abort, whatever else fails on the way. Of ranks that fail together, the lowest prints."""
     status, message = 1, f"error: rank {comm.rank} failed: {type(error).__name__}\n"
     try:
         status, message = _status_and_message(comm, error)
         _defer_to_lower_ranks(comm)
         if isinstance(error, StallError):
-            _see_launcher_out()
+            _kill_launcher_if_stuck()
     finally:
         abort(status, message)
 
@@ -52,11 +52,11 @@ def abort(status: int, message: str) -> NoReturn:
 
 
 def _defer_to_lower_ranks(comm: MPI.Intracomm) -> None:
-    notes = [comm.Isend(b"", rank, tags.FAILURE) for rank in range(comm.rank + 1, comm.size)]
+    notices = [comm.Isend(b"", rank, Tag.FAILURE) for rank in range(comm.rank + 1, comm.size)]
     outranked, deadline = False, time.monotonic() + _LISTEN_SECONDS
     while time.monotonic() < deadline:
-        MPI.Request.Testall(notes)
-        outranked = outranked or comm.Iprobe(MPI.ANY_SOURCE, tags.FAILURE)
+        MPI.Request.Testall(notices)
+        outranked = outranked or comm.Iprobe(MPI.ANY_SOURCE, Tag.FAILURE)
         time.sleep(0.01)
     if outranked:
         time.sleep(20 * _LISTEN_SECONDS)  # the other rank's abort ends this one long before
@@ -73,7 +73,7 @@ def _status_and_message(comm: MPI.Intracomm, error: BaseException) -> tuple[int,
     return 1, f"error: {where} failed\n{''.join(traceback.format_exception(error))}"
 
 
-def _see_launcher_out() -> None:
+def _kill_launcher_if_stuck() -> None:
     """After an abort, Open MPI's mpiexec waits for a host that is cut off. Give it five seconds, and then kill it."""
     launcher = Path(f"/proc/{os.getppid()}")
     if (launcher / "exe").resolve().name in ("prterun", "orterun"):

@@ -19,7 +19,7 @@ from .shared_memory import removing_segments_of_job
 # What a launcher tells its own ranks would make a new job's processes try to join the old one.
 _INHERITED = ("PMI_", "PMIX_", "OMPI_", "PRTE_", "ORTE_", "OPAL_", "HYDRA_", "HYDI_", "MPI_LOCAL")
 _INSIDE_A_JOB = ("PMI_RANK", "PMI_ID", "PMIX_RANK")
-# It outlives this process and every stopping signal, because the ranks still speak while they save.
+# It outlives this process and every stopping signal, because the ranks still print while they save.
 _RELAY = "trap '' HUP INT TERM USR1; command -p cat >&2; command -p cat >/dev/null"
 
 

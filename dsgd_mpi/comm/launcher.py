@@ -22,10 +22,10 @@ STAND_IN_VARIABLE = "DSGD_STANDS_IN_FOR"
 
 
 class Variables(NamedTuple):
-    """The names that one launcher uses. It is present if it has set `sign`."""
+    """The names that one launcher uses. It is present if it has set `marker`."""
 
     launcher: str
-    sign: str
+    marker: str
     rank: str
     size: str = ""
     size_on_host: str = ""
@@ -62,13 +62,17 @@ def launch_of_this_process() -> Launch | None:
     if is_pool_worker():
         return None
     for names in _LAUNCHERS:
+        if names.marker not in os.environ:
+            continue
         values = tuple((name, os.environ[name]) for name in names[1:] if name in os.environ)
-        if names.sign in os.environ and (daemon := _daemon_that_set(values, os.getpid())) is not None:
-            launch = _read(names, daemon)
-            if launch.hides_size or launch.size > 1:
-                return launch
-            if launch.launcher != TORCHRUN:  # which passes the variables of its own launcher on
-                return None
+        daemon = _daemon_that_set(values, os.getpid())
+        if daemon is None:
+            continue
+        launch = _read(names, daemon)
+        if launch.hides_size or launch.size > 1:
+            return launch
+        if launch.launcher != TORCHRUN:  # which passes the variables of its own launcher on
+            return None
     return None
 
 
@@ -91,7 +95,8 @@ def is_pool_worker() -> bool:
 def pmi_socket() -> int | None:
     """The descriptor through which MPICH's mpiexec and srun --mpi=pmi2 talk to a rank, if it is still open."""
     with suppress(KeyError, OSError):
-        if stat.S_ISSOCK(os.fstat(descriptor := int(os.environ["PMI_FD"])).st_mode):
+        descriptor = int(os.environ["PMI_FD"])
+        if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
             return descriptor
     return None
 

@@ -22,18 +22,18 @@ from mpi4py.util import dtlib, pkl5
 
 from ..arrays import Array
 from ..errors import InputError
-from . import tags
-from .communicator import Communicator, Route, T
+from .communicator import Communicator, Route, T, Tag
 from .departures import watch_next_rank
 from .failure import abort, end_job
 from .shared_memory import list_segments_for_parent
 from .watch import Watch, unlike_calls
 
 if TYPE_CHECKING:
-    from .links import Links
+    from .requests import Requests
 
 # How long a wait polls before it starts to sleep, which would slow a large message that is on its way.
-_FOR_A_RANK, _FOR_A_TRANSFER = 0.02, 1.0
+_FOR_A_RANK = 0.02
+_FOR_A_TRANSFER = 1.0
 _QUICK_POLLS = 50
 _LONGEST_MESSAGE = 1 << 30  # MPI counts in 32 bits
 
@@ -52,14 +52,14 @@ class MpiCommunicator(Communicator):
         self.mpi, duplicated = self._callers_comm.Idup()  # our messages never meet the caller's
         departure = watch_next_rank(self._callers_comm)
 
-        def all_have_come() -> bool:
+        def all_have_joined() -> bool:
             if duplicated.Test():
                 return True
             if message := departure():
                 abort(1, f"error: {message}\n")
             return False
 
-        self._until(all_have_come, _FOR_A_RANK)
+        self._until(all_have_joined, _FOR_A_RANK)
         list_segments_for_parent()
         self._cleanup.callback(self.mpi.Free)
         self.mpi.Set_errhandler(MPI.ERRORS_ARE_FATAL)  # compiled code reads no return codes
@@ -85,12 +85,12 @@ class MpiCommunicator(Communicator):
         self._until(lambda: all(request.Test() for request in requests), patience)
 
     def on_each(self, task: Callable[[], T]) -> T:
-        complaint = None
+        message = None
         try:
             result = task()
         except InputError as error:
-            complaint = str(error)
-        for theirs in self.allgather(complaint):
+            message = str(error)
+        for theirs in self.allgather(message):
             if theirs is not None:
                 self.refuse(theirs)
         return result
@@ -102,9 +102,9 @@ class MpiCommunicator(Communicator):
     def fail_together(self, error: BaseException, seconds: float) -> None:
         request, are_same = self._compare("fails")
         deadline = time.monotonic() + seconds
-        while not (has_come := request.Test()) and time.monotonic() < deadline:
+        while not (has_finished := request.Test()) and time.monotonic() < deadline:
             time.sleep(0.01)
-        self._agreed_error = error if has_come and are_same() else None
+        self._agreed_error = error if has_finished and are_same() else None
 
     def require_same_call(self, label: str) -> None:
         self.begin_call(label)
@@ -116,26 +116,27 @@ class MpiCommunicator(Communicator):
             self.refuse(unlike_calls({0: labels[0], other: labels[other]}))
 
     def _compare(self, label: str) -> tuple[MPI.Request, Callable[[], bool]]:
-        extremes = np.array([digest := zlib.crc32(label.encode()), -digest])
+        digest = zlib.crc32(label.encode())
+        extremes = np.array([digest, -digest])  # one MAX finds both the largest and the smallest
         return self.mpi.Iallreduce(MPI.IN_PLACE, extremes, MPI.MAX), lambda: bool(extremes[0] == -extremes[1])
 
     def bcast(self, value: T) -> T:
         arrays: list[pickle.PickleBuffer] = []  # sent from where they lie
-        outline = pickle.dumps(value if self.is_root else None, 5, buffer_callback=arrays.append)
-        outline, sizes = self.allgather((outline, [array.raw().nbytes for array in arrays]))[0]
+        pickled = pickle.dumps(value if self.is_root else None, 5, buffer_callback=arrays.append)
+        pickled, sizes = self.allgather((pickled, [array.raw().nbytes for array in arrays]))[0]
         buffers = [array.raw() for array in arrays] if self.is_root else [np.empty(n, np.uint8).data for n in sizes]
         for view in buffers:
             for start in range(0, len(view), _LONGEST_MESSAGE):
                 self.wait([self.mpi.Ibcast(view[start : start + _LONGEST_MESSAGE])], _FOR_A_TRANSFER)
-        return value if self.is_root else cast(T, pickle.loads(outline, buffers=buffers))
+        return value if self.is_root else cast(T, pickle.loads(pickled, buffers=buffers))
 
     def allgather(self, value: T) -> list[T]:
-        own, sizes = pickle.dumps(value), np.empty(self.size, np.int64)
-        size = np.array([len(own)])
+        own = pickle.dumps(value)
+        size, sizes = np.array([len(own)]), np.empty(self.size, np.int64)
         self.wait([self.mpi.Iallgather(size, sizes)])
-        everyones = np.empty(sizes.sum(), np.uint8)
-        self.wait([self.mpi.Iallgatherv([own, MPI.BYTE], [everyones, sizes.tolist(), MPI.BYTE])], _FOR_A_TRANSFER)
-        return [pickle.loads(each.data) for each in np.split(everyones, np.cumsum(sizes)[:-1])]
+        gathered = np.empty(sizes.sum(), np.uint8)
+        self.wait([self.mpi.Iallgatherv([own, MPI.BYTE], [gathered, sizes.tolist(), MPI.BYTE])], _FOR_A_TRANSFER)
+        return [pickle.loads(each.data) for each in np.split(gathered, np.cumsum(sizes)[:-1])]
 
     def scatter(self, values: Iterable[T]) -> T:
         if not self.is_root:
@@ -154,33 +155,36 @@ class MpiCommunicator(Communicator):
 
     def stream(self, values: Iterable[T]) -> Iterator[T]:
         if not self.is_root:
-            sends = [self.mpi.isend([value], 0, tags.STREAM) for value in values]
-            self.wait([*sends, self.mpi.isend([], 0, tags.STREAM)])
+            sends = [self.mpi.isend([value], 0, Tag.STREAM) for value in values]
+            self.wait([*sends, self.mpi.isend([], 0, Tag.STREAM)])
             return
         sending = self.size - 1
 
         def arrived() -> Iterator[T]:
             nonlocal sending
-            while message := self.mpi.improbe(MPI.ANY_SOURCE, tags.STREAM):
-                sending -= not (parcel := message.recv())
-                yield from parcel
+            while message := self.mpi.improbe(MPI.ANY_SOURCE, Tag.STREAM):
+                received = message.recv()
+                if not received:  # an empty list is a rank's last message
+                    sending -= 1
+                yield from received
 
         for value in values:
             yield value
             yield from arrived()
         while sending:
-            self._until(lambda: self.mpi.Iprobe(MPI.ANY_SOURCE, tags.STREAM), _FOR_A_RANK)
+            self._until(lambda: self.mpi.Iprobe(MPI.ANY_SOURCE, Tag.STREAM), _FOR_A_RANK)
             yield from arrived()
 
     def gather_rows(self, rows: Array, counts: Sequence[int]) -> Array:
         width = math.prod(rows.shape[1:])
-        everyones = np.empty((sum(counts) if self.is_root else 0, *rows.shape[1:]), rows.dtype)
+        gathered = np.empty((sum(counts) if self.is_root else 0, *rows.shape[1:]), rows.dtype)
         own, sizes = np.ascontiguousarray(rows), [count * width for count in counts]
-        self.wait([self.mpi.Igatherv(own, (everyones, sizes) if self.is_root else None)])
-        return everyones
+        self.wait([self.mpi.Igatherv(own, (gathered, sizes) if self.is_root else None)])
+        return gathered
 
     def reduce_sum(self, values: Array) -> Array:
-        self.wait([self.mpi.Ireduce(*((MPI.IN_PLACE, values) if self.is_root else (values, None)))])
+        sent, received = (MPI.IN_PLACE, values) if self.is_root else (values, None)
+        self.wait([self.mpi.Ireduce(sent, received)])
         return values
 
     def allreduce_sum(self, values: Array) -> None:
@@ -200,24 +204,25 @@ class MpiCommunicator(Communicator):
 
         return collect
 
-    def link(self, exchanges: list[tuple[Array, list[Route]]], size: int, label: str = "") -> "Links":
-        number, tag = dtlib.from_numpy_dtype(exchanges[0][0].dtype), _tag_of(label)
-        self._cleanup.callback(number.Free)
+    def init_exchanges(self, exchanges: list[tuple[Array, list[Route]]], size: int, label: str = "") -> "Requests":
+        tag = _tag_of(label)
+        element = dtlib.from_numpy_dtype(exchanges[0][0].dtype)
+        self._cleanup.callback(element.Free)
 
         def rows_of(buffer: Array, rows: Array) -> tuple[Array, int, MPI.Datatype]:
             """One message of several rows, which MPI takes from where they lie."""
             if len(rows) == 1:
-                return buffer[rows[0]], size, number
-            layout = number.Create_hindexed_block(size, (rows * buffer.strides[0]).tolist()).Commit()
-            self._cleanup.callback(layout.Free)
-            return buffer, 1, layout
+                return buffer[rows[0]], size, element
+            row_type = element.Create_hindexed_block(size, (rows * buffer.strides[0]).tolist()).Commit()
+            self._cleanup.callback(row_type.Free)
+            return buffer, 1, row_type
 
         def requests_for(buffer: Array, routes: list[Route]) -> list[MPI.Prequest]:
             sends = [(self.mpi.Send_init, route.sent, route.rank) for route in routes]
             receives = [(self.mpi.Recv_init, route.received, route.rank) for route in routes]
             return [make(rows_of(buffer, rows), rank, tag) for make, rows, rank in sends + receives if len(rows)]
 
-        return self._links([requests_for(*exchange) for exchange in exchanges])
+        return self._for_compiled_code([requests_for(*exchange) for exchange in exchanges])
 
     def start_transfers(self, label: str, sent: Array, receivers: list[int], rows: Array, senders: list[int]) -> Any:
         tag = _tag_of(label)
@@ -230,15 +235,15 @@ class MpiCommunicator(Communicator):
                 return
         self.wait(transfers, _FOR_A_TRANSFER)
 
-    def link_all(self, values: Array) -> "Links":
+    def init_allreduce(self, values: Array) -> "Requests":
         try:
-            return self._links([[self.mpi.Allreduce_init(MPI.IN_PLACE, values)]])
+            return self._for_compiled_code([[self.mpi.Allreduce_init(MPI.IN_PLACE, values)]])
         except NotImplementedError:  # before MPI 4: an exchange with nobody, whose start does the work
             add_up = self._callback(lambda _: self.allreduce_sum(values))
-            return self._links([[self.mpi.Send_init(b"", MPI.PROC_NULL)]])._replace(mpi_startall=add_up)
+            return self._for_compiled_code([[self.mpi.Send_init(b"", MPI.PROC_NULL)]])._replace(mpi_startall=add_up)
 
-    def _links(self, requests: list[list[MPI.Prequest]]) -> "Links":
-        from .links import Links
+    def _for_compiled_code(self, requests: list[list[MPI.Prequest]]) -> "Requests":
+        from .requests import Requests
 
         for request in chain(*requests):
             self._cleanup.callback(request.Free)
@@ -246,14 +251,14 @@ class MpiCommunicator(Communicator):
         handles = np.zeros((len(counts), counts.max()), np.uintp)
         handles[np.arange(counts.max()) < counts[:, None]] = [request.handle for request in chain(*requests)]
         handles = handles.astype(f"i{MPI._sizeof(MPI.Request)}")  # an int in MPICH, a pointer in Open MPI
-        return Links(
+        return Requests(
             counts=counts,
             handles=handles[..., None].view(np.uint8),
             status=np.zeros(MPI._sizeof(MPI.Status), np.uint8),
             arrived=np.zeros(1, np.int32),
             mpi_startall=address_of("MPI_Startall"),
             mpi_test=address_of("MPI_Test"),
-            linger=self._callback(lambda exchange: self.wait(requests[exchange], _FOR_A_TRANSFER)),
+            long_wait=self._callback(lambda exchange: self.wait(requests[exchange], _FOR_A_TRANSFER)),
         )
 
     def _callback(self, task: Callable[[int], None]) -> int:
@@ -270,19 +275,20 @@ class MpiCommunicator(Communicator):
         return ctypes.cast(function, ctypes.c_void_p).value or 0
 
     def _send(self, value: object, rank: int) -> None:
-        pkl5.Intracomm(self.mpi).send(value, rank, tags.OBJECT)  # no copies of arrays, and no 2 GB limit
+        pkl5.Intracomm(self.mpi).send(value, rank, Tag.OBJECT)  # no copies of arrays, and no 2 GB limit
 
     def _receive(self, rank: int) -> Any:
-        self._until(lambda: self.mpi.Iprobe(rank, tags.OBJECT), _FOR_A_RANK)
-        return pkl5.Intracomm(self.mpi).recv(source=rank, tag=tags.OBJECT)
+        self._until(lambda: self.mpi.Iprobe(rank, Tag.OBJECT), _FOR_A_RANK)
+        return pkl5.Intracomm(self.mpi).recv(source=rank, tag=Tag.OBJECT)
 
     def _until(self, done: Callable[[], bool], patience: float) -> None:
         waited, then = 0.0, time.perf_counter()
         while not done():
             now = time.perf_counter()
-            waited, then = waited + min(now - then, 0.5), now  # a job that was suspended has not been waiting
+            waited += min(now - then, 0.5)  # a job that was suspended has not been waiting
+            then = now
             if self._watch and waited > _FOR_A_RANK:
-                self._watch.look(waited, self.calls, self.call)
+                self._watch.poll(waited, self.calls, self.call)
             if waited < patience and self.is_awaited:
                 os.sched_yield()
             else:
@@ -292,7 +298,7 @@ class MpiCommunicator(Communicator):
 @cache
 def _tag_of(label: str) -> int:
     largest = cast(int, MPI.COMM_WORLD.Get_attr(MPI.TAG_UB))
-    return tags.LINKS + zlib.crc32(label.encode()) % (largest - tags.LINKS)
+    return Tag.FIRST_EXCHANGE + zlib.crc32(label.encode()) % (largest - Tag.FIRST_EXCHANGE)
 
 
 def address_of(function: str) -> int:

@@ -6,7 +6,7 @@ from itertools import permutations
 from statistics import median
 from typing import TYPE_CHECKING, TypedDict
 
-from . import tags
+from .communicator import Tag
 
 if TYPE_CHECKING:
     from .mpi import MpiCommunicator
@@ -53,7 +53,7 @@ def _measure(comm: "MpiCommunicator", receiver: int) -> tuple[float, float]:
 
     def round_trip(message: bytes | memoryview) -> float:
         start = time.perf_counter()
-        comm.wait([mpi.Irecv(bytearray(), receiver, tags.PROBE), mpi.Isend(message, receiver, tags.PROBE)])
+        comm.wait([mpi.Irecv(bytearray(), receiver, Tag.PROBE), mpi.Isend(message, receiver, Tag.PROBE)])
         return time.perf_counter() - start
 
     round_trip(payload[:8])  # the first one connects, which must not use up the time
@@ -72,5 +72,5 @@ def _acknowledge(comm: "MpiCommunicator", sender: int) -> None:
     """Answer each message, up to one that starts with a zero."""
     message = bytearray(b"\1") * _LARGEST_MESSAGE
     while message[0]:
-        comm.wait([comm.mpi.Irecv(message, sender, tags.PROBE)])
-        comm.wait([comm.mpi.Isend(b"", sender, tags.PROBE)])
+        comm.wait([comm.mpi.Irecv(message, sender, Tag.PROBE)])
+        comm.wait([comm.mpi.Isend(b"", sender, Tag.PROBE)])

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from mpi4py import MPI
 
 from ..errors import InputError, StallError, listing
-from . import tags
+from .communicator import Tag
 
 _ANSWER_SECONDS, _SECONDS_BEFORE_COMPARING = 2.0, 0.5
 
@@ -27,18 +27,18 @@ class Watch:
     seconds: float
     advice: str
     began: int
-    """The same on all ranks. MPI may deliver what an earlier run left unread."""
+    """Identifies this run on all ranks, because MPI may deliver what an earlier run left unread."""
     _calls_reported: int = 0
     _first_reports: dict[int, tuple[int, str]] = field(default_factory=dict)
     _quiet_until: float = -math.inf
     _sent: list[MPI.Request] = field(default_factory=list)
 
-    def look(self, waited: float, calls: int, call: str) -> None:
+    def poll(self, waited: float, calls: int, call: str) -> None:
         """Call this again and again while waiting. Raises `StallError` once the time is up."""
         self._answer()
         if calls and waited > _SECONDS_BEFORE_COMPARING:
             self._compare(calls, call)
-        # Deadlines pass together. Whoever calls first speaks, so that not every rank calls every other.
+        # Deadlines pass together. They are staggered, so that one rank calls the roll and the others answer.
         is_overdue = waited > self.seconds + min(1.0, 0.05 * self.comm.rank)
         if not is_overdue or time.monotonic() < self._quiet_until:
             return
@@ -55,8 +55,8 @@ class Watch:
     def _compare(self, calls: int, call: str) -> None:
         if calls > self._calls_reported:
             self._calls_reported = calls
-            self._sent.append(self.comm.isend((self.began, self.comm.rank, calls, call), 0, tags.WAITING))
-        while message := self.comm.improbe(MPI.ANY_SOURCE, tags.WAITING):
+            self._sent.append(self.comm.isend((self.began, self.comm.rank, calls, call), 0, Tag.WAITING))
+        while message := self.comm.improbe(MPI.ANY_SOURCE, Tag.WAITING):
             began, rank, number, label = message.recv()
             if began == self.began:
                 first_rank, first_label = self._first_reports.setdefault(number, (rank, label))
@@ -65,18 +65,18 @@ class Watch:
 
     def _roll_call(self) -> list[int]:
         silent = set(range(self.comm.size)) - {self.comm.rank}
-        self._sent += [self.comm.Isend(b"", rank, tags.CALL) for rank in silent]
+        self._sent += [self.comm.Isend(b"", rank, Tag.CALL) for rank in silent]
         last_heard = time.monotonic()
         while silent and time.monotonic() < last_heard + _ANSWER_SECONDS:
             time.sleep(0.005)
             self._answer()
-            if heard := self._senders(tags.ANSWER):
+            if heard := self._senders(Tag.ANSWER):
                 silent, last_heard = silent - heard, time.monotonic()
         return sorted(silent)
 
     def _answer(self) -> None:
-        for rank in self._senders(tags.CALL):
-            self._sent.append(self.comm.Isend(b"", rank, tags.ANSWER))
+        for rank in self._senders(Tag.CALL):
+            self._sent.append(self.comm.Isend(b"", rank, Tag.ANSWER))
             self._quiet_until = max(self._quiet_until, time.monotonic() + 2 * _ANSWER_SECONDS)
 
     def _senders(self, tag: int) -> set[int]:

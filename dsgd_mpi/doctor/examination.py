@@ -10,8 +10,7 @@ from ..comm.probe import Link
 from ..errors import InputError
 from . import findings
 from .installation import find_launchers, find_library
-from .survey import Rank
-from .trial import Trial, run_trial
+from .trial import Rank, Trial, run_trial
 
 _GRACE_SECONDS = 5  # for the first process to report, before another gives up and the launcher ends them all
 
@@ -21,7 +20,8 @@ def examine(ranks: int | None, seconds: float) -> dict[str, Any]:
     launch = launch_of_this_process()
     if launch and not launch.hides_size and ranks not in (None, launch.size):
         raise InputError(f"--ranks is {ranks}, but the launcher started {launch.size}; leave --ranks out")
-    library, trial, found = None, None, []
+    library = trial = None
+    found = []
     launcher = launch.launcher if launch else None
     try:
         library = find_library()
@@ -36,9 +36,8 @@ def examine(ranks: int | None, seconds: float) -> dict[str, Any]:
     on_path = [] if launch else find_launchers(library)
     if library:
         found += findings.of_installation(library, on_path, launcher)
-    matches = trial and (True if trial.started else False if trial.refusal else None)
-
     trial = trial or Trial()
+    matches = trial.started if trial.started or trial.refusal else None  # unknown after a hang or a crash
     hosts: dict[str, dict[int, Rank]] = {}
     for number, rank in enumerate(trial.ranks):
         hosts.setdefault(rank["host"], {})[number] = rank

@@ -10,8 +10,7 @@ from ..comm.connect import MATCHING_LAUNCHER
 from ..comm.probe import Link
 from ..errors import counted, listing
 from .installation import Launcher, Library
-from .survey import Rank
-from .trial import Trial
+from .trial import Rank, Trial
 
 _OUTLYING = 5  # times worse than the best link of its kind
 _LEAST_SHARED_BYTES = 16e6
@@ -48,10 +47,10 @@ def of_installation(library: Library, launchers: list[Launcher], own_launcher: s
             f"On a cluster, `pip uninstall {library['wheel']}`: the site's MPI knows its network and scheduler. "
             "On one machine the wheel is fine",
         )
-    if strangers := [each for each in launchers if each["matches"] is False]:
+    if mismatched := [each for each in launchers if each["matches"] is False]:
         yield _finding(
             "warning",
-            f"{listing(each['path'] for each in strangers)} from {strangers[0]['vendor']} cannot start jobs of "
+            f"{listing(each['path'] for each in mismatched)} from {mismatched[0]['vendor']} cannot start jobs of "
             f"{library['vendor']}, which mpi4py loads",
             f"Use --ranks N or {own_launcher}, or put its folder first on the PATH"
             if own_launcher
@@ -83,19 +82,19 @@ def of_shared_memory() -> Iterator[Finding]:
 
 
 def of_cores(hosts: dict[str, dict[int, Rank]]) -> Iterator[Finding]:
-    full, pinned = [], []
+    oversubscribed, pinned = [], []
     for host, ranks in hosts.items():
         cores = next(iter(ranks.values()))["host_cores"]
         if len(ranks) > cores:
-            full.append(f"{host} has {len(ranks)} ranks on {counted(cores, 'core')}")
+            oversubscribed.append(f"{host} has {len(ranks)} ranks on {counted(cores, 'core')}")
             continue
         for allowed in sorted({tuple(rank["cores"]) for rank in ranks.values()}):
             confined = [number for number, rank in ranks.items() if set(allowed).issuperset(rank["cores"])]
             if len(confined) > len(allowed):
                 pinned.append(f"{numbered('rank', confined)} to {numbered('core', list(allowed))} of {host}")
-    if full:
+    if oversubscribed:
         remedy = "Start at most one rank for each core; --workers spreads any number of workers over them"
-        yield _finding("warning", f"ranks take turns, which slows every step: {listing(full, 4)}", remedy)
+        yield _finding("warning", f"ranks take turns, which slows every step: {listing(oversubscribed, 4)}", remedy)
     if pinned:
         remedy = (
             "Ask the scheduler or container for a core for each rank, or turn pinning off: "
@@ -106,15 +105,15 @@ def of_cores(hosts: dict[str, dict[int, Rank]]) -> Iterator[Finding]:
 
 def of_versions(ranks: list[Rank]) -> Iterator[Finding]:
     for name in ranks[0]["versions"] if ranks else ():
-        holders: dict[str, list[int]] = {}
+        ranks_by_version: dict[str, list[int]] = {}
         for number, rank in enumerate(ranks):
-            holders.setdefault(rank["versions"].get(name, "unknown"), []).append(number)
-        if len(holders) == 1:
+            ranks_by_version.setdefault(rank["versions"].get(name, "unknown"), []).append(number)
+        if len(ranks_by_version) == 1:
             continue
         who = "; ".join(
             f"{version} on {listing(dict.fromkeys(ranks[each]['host'] for each in numbers), 3)} "
             f"({numbered('rank', numbers)})"
-            for version, numbers in holders.items()
+            for version, numbers in ranks_by_version.items()
         )
         remedy = "Use one environment on every host: a shared folder, or the same `pip freeze`"
         if name == "CPU":
@@ -127,17 +126,17 @@ def of_versions(ranks: list[Rank]) -> Iterator[Finding]:
 
 def of_links(links: list[Link]) -> Iterator[Finding]:
     """For links of one kind: within hosts, or between them."""
-    quickest = min((link["latency_seconds"] for link in links), default=0)
-    widest = max((link["bytes_per_second"] for link in links), default=0)
+    best_latency = min((link["latency_seconds"] for link in links), default=0)
+    best_bandwidth = max((link["bytes_per_second"] for link in links), default=0)
     slow = [
         f"{link['hosts'][0]} to {link['hosts'][1]} ({speed(link['latency_seconds'], link['bytes_per_second'])})"
         for link in sorted(links, key=lambda link: link["bytes_per_second"])
-        if link["latency_seconds"] > _OUTLYING * quickest or link["bytes_per_second"] < widest / _OUTLYING
+        if link["latency_seconds"] > _OUTLYING * best_latency or link["bytes_per_second"] < best_bandwidth / _OUTLYING
     ]
     if slow:
         yield _finding(
             "warning",
-            f"some links are far slower than the best ({speed(quickest, widest)}): {listing(slow, 6)}",
+            f"some links are far slower than the best ({speed(best_latency, best_bandwidth)}): {listing(slow, 6)}",
             "Every step waits for the slowest link. Check the load and the interface of the host that these have in "
             "common, or leave it out",
         )
@@ -151,7 +150,8 @@ def speed(latency: float, bandwidth: float) -> str:
 
 def numbered(noun: str, numbers: list[int]) -> str:
     """As in "ranks 0-3,8"."""
-    members = set(numbers)
-    starts, ends = ([each for each in numbers if each + step not in members] for step in (-1, 1))
+    present = set(numbers)
+    starts = [each for each in numbers if each - 1 not in present]
+    ends = [each for each in numbers if each + 1 not in present]
     spans = (f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True))
-    return f"{noun}{'s' * (len(numbers) > 1)} {','.join(spans)}"
+    return f"{noun}{'s' if len(numbers) > 1 else ''} {','.join(spans)}"

@@ -36,7 +36,8 @@ def library_version() -> tuple[str, str]:
 
 
 def find_library() -> Library:
-    (vendor, version), path = library_version(), library_path()
+    vendor, version = library_version()
+    path = library_path()
     wheel = next((name for name in _WHEELS if _installed_by(name, path)), None)
     shadows = _other_mpi(path.parents[1]) if wheel else None
     return Library(vendor=vendor, version=version, path=str(path), wheel=wheel, shadows=shadows)
@@ -57,9 +58,9 @@ def find_launchers(library: Library | None) -> list[Launcher]:
 
 def _vendor_of(launcher: str) -> str | None:
     with suppress(OSError, subprocess.TimeoutExpired):
-        asked = subprocess.run([launcher, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
-        said = (asked.stdout + asked.stderr).decode(errors="replace")
-        return next((vendor for vendor, pattern in _LAUNCHER_VENDORS.items() if re.search(pattern, said)), None)
+        finished = subprocess.run([launcher, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
+        output = (finished.stdout + finished.stderr).decode(errors="replace")
+        return next((vendor for vendor, pattern in _LAUNCHER_VENDORS.items() if re.search(pattern, output)), None)
     return None
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from .._jit import method
 from .._jit.vectors import add_scaled, copy, fill
 from ..arrays import Array
-from ..comm.links import Links
+from ..comm.requests import Requests
 from .compression import Compressor
 from .mixing import Mixing
 
@@ -30,7 +30,7 @@ class Neighbours(NamedTuple):
 
     messages: Array
     mixing: Mixing
-    links: Links
+    links: Requests
 
     @property
     def state(self) -> dict[str, Array]:
@@ -58,7 +58,7 @@ class Compressed(NamedTuple):
 
     messages: Array
     mixing: Mixing
-    links: Links
+    links: Requests
     compressor: Compressor
     encoded: Array
     decoded: Array
@@ -107,7 +107,7 @@ class Everyone(NamedTuple):
 
     messages: Array
     total: Array
-    links: Links
+    links: Requests
     workers: int
     local_steps: int
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._jit import kernel, specialised
 from ..arrays import Array, aligned_zeros, padded
-from ..comm.links import Links
+from ..comm.requests import Requests
 from ..gossip.mixing import Mixing
 from ..models.penalties import Penalty, descend
 from ..models.protocol import Model
@@ -72,7 +72,7 @@ def _steps(
     model: Model,
     penalty: Penalty,
     mixing: Mixing,
-    links: Links,
+    links: Requests,
     barrier: SpinBarrier,
     first_step: int,
     batches: Array,
@@ -116,7 +116,8 @@ class FusedStepper(Stepper):
         self._buffers = aligned_zeros((min(2, mixer.topology.workers), rows, padded(context.size, dtype)), dtype)
         self._current = 0
         self._factors = aligned_zeros((context.own_workers, context.factor_count), dtype)
-        self._links = mixer.comm.link([(buffer, each) for each in routes for buffer in self._buffers], context.size)
+        exchanges = [(buffer, each) for each in routes for buffer in self._buffers]
+        self._links = mixer.comm.init_exchanges(exchanges, context.size)
 
     @property
     def parameters(self) -> Array:

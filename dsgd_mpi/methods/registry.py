@@ -4,9 +4,8 @@ import ast
 from dataclasses import replace
 from typing import Any
 
-from ..declaring import flag
+from ..declaring import flag, import_object
 from ..errors import ImpossibleError, InputError, counted, listing, unknown
-from ..importing import import_object
 from ..options import Options
 from ..topology import Topology
 from .allreduce import AllReduce

@@ -77,7 +77,7 @@ class Layers:
             from .linear import Linear
 
             return Linear(*common)
-        from .._jit.blas import gemm_address
+        from .._jit.vectors import gemm_address
         from .mlp import Mlp
 
         widths = np.array(self.widths)

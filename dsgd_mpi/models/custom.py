@@ -13,8 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..arrays import Array, Matrix, dense
+from ..declaring import import_object
 from ..errors import InputError
-from ..importing import import_object
 from .protocol import Model
 from .randomness import Seeded, seeded
 

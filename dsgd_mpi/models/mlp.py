@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from .._jit import kernel, method
-from .._jit.blas import multiply
-from .._jit.vectors import add_scaled, fill
+from .._jit.vectors import add_scaled, fill, multiply
 from ..arrays import Array
 from . import tiles
 from .layer import Layer

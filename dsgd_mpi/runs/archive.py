@@ -32,8 +32,8 @@ def write_tree(file: IO[bytes], tree: Any, stored: Format) -> None:
         return {"@type": tags[type(value)]} | {key: getattr(value, name) for key, name in names.items()}
 
     texts = {"stamp": json.dumps(stamp() | {"kind": stored.kind}), "outline": json.dumps(tree, default=encoded)}
-    members = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
-    np.savez(file, allow_pickle=False, **members, **dict(arrays.values()))
+    entries = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
+    np.savez(file, allow_pickle=False, **entries, **dict(arrays.values()))
 
 
 def read_tree(path: Path, stored: Format) -> Any:
@@ -46,8 +46,8 @@ def read_tree(path: Path, stored: Format) -> Any:
         return kind(**{_field_names(kind)[key]: value for key, value in entry.items()})
 
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        if member := archive.zip.testzip():
-            raise zipfile.BadZipFile(f"the checksum of {member} is wrong")
+        if damaged := archive.zip.testzip():
+            raise zipfile.BadZipFile(f"the checksum of {damaged} is wrong")
         require_known_format(json.loads(archive["stamp"].tobytes()), path)
         return json.loads(archive["outline"].tobytes(), object_hook=decoded)
 

@@ -72,8 +72,9 @@ def hold(path: Path, holder: str) -> IO[bytes]:
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> str:
     """Text that a spreadsheet would take for a formula gets a leading quote."""
-    inert = (["'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows)
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(inert)
+    escaped = (["'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(escaped)
     return text.getvalue()
 
 

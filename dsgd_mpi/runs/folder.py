@@ -1,11 +1,15 @@
 """Where a run keeps its history, checkpoints and result: in memory, or in a folder that the coordinator holds."""
 
 import json
+import math
 import os
 import platform
+import struct
 import warnings
 import zipfile
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,17 +19,66 @@ from ..arrays import Array
 from ..errors import InputError, counted
 from .archive import Format, read_kind, read_tree, write_tree
 from .files import DRAFT, hold, replacing, require_known_format, stamp, strict_json, writing
-from .history import HISTORIES
 
 _LATEST, _PREVIOUS = "checkpoint.npz", "checkpoint-previous.npz"
 _LIBRARIES = ("numpy", "scipy", "numba", "networkx", "mpi4py")
+
+
+class History:
+    """Packs a row for each check, or writes it as CSV. The columns are `step`, and then floating-point numbers."""
+
+    def __init__(self, *names: str) -> None:
+        self.names = ("step", "seconds", *names)
+        self.header = ",".join(self.names).encode() + b"\n"
+        self._row = np.dtype([(name, np.int64 if name == "step" else float) for name in self.names])
+        self._packed = struct.Struct(f"q{len(self.names) - 1}d")
+
+    def packed(self, row: dict[str, Any]) -> bytes:
+        return self._packed.pack(*(row[name] for name in self.names))
+
+    def unpacked(self, rows: bytearray) -> Array:
+        return np.frombuffer(rows, self._row)
+
+    def as_line(self, row: dict[str, Any]) -> bytes:
+        return (",".join("" if math.isnan(row[name]) else repr(row[name]) for name in self.names) + "\n").encode()
+
+    def read(self, file: IO[bytes]) -> Array:
+        return np.fromiter(self._whole_rows(file), self._row)
+
+    def cut_before(self, step: int, checks: int, file: IO[bytes]) -> int:
+        """Keep the rows of the `checks` that came before `step`, and say how many of them are there."""
+        kept = end = 0
+        for row in islice(self._whole_rows(file), checks):  # a crash can leave anything after them
+            if row[0] >= step:
+                break
+            kept, end = kept + 1, file.tell()
+        file.truncate(end)
+        if not kept:
+            file.write(self.header)
+        return kept
+
+    def _whole_rows(self, file: IO[bytes]) -> Iterator[tuple[float, ...]]:
+        file.seek(0)
+        for line in islice(file, 1, None):
+            if line.endswith(b"\n"):
+                step, *others = cells = line.split(b",")
+                if len(cells) != len(self.names):
+                    raise ValueError(f"a row has {len(cells)} cells, not {len(self.names)}")
+                yield int(step), *(float(cell.strip() or "nan") for cell in others)
+
+
+_TRAINING = "validation_gradient_sq", "validation_loss", "consensus_error", "training_loss", "training_gradient_sq"
+HISTORIES = {"training": History("step_size", *_TRAINING), "embedding": History("perplexity", "kl", "gradient_sq")}
+"""By the kind of run."""
 
 
 class Recorder:
     """For a run that has no folder, and for the ranks other than the coordinator."""
 
     def __init__(self, stored: Format) -> None:
-        self.stored, self.columns, self._rows = stored, HISTORIES[stored.kind], bytearray()
+        self.stored = stored
+        self.columns = HISTORIES[stored.kind]
+        self._rows = bytearray()
 
     def open(self, resumes: bool) -> Any:
         """The checkpoint, if the run `resumes`. Otherwise refuse early what `begin` would."""
@@ -49,7 +102,7 @@ class Recorder:
         """Save the result and the model."""
 
     def close(self) -> None:
-        """Let other runs in."""
+        """Release the folder's lock."""
 
 
 class RunFolder(Recorder):
@@ -57,7 +110,8 @@ class RunFolder(Recorder):
 
     def __init__(self, name: str, stored: Format) -> None:
         super().__init__(stored)
-        self.path, self._advice = Path(name).expanduser(), ""
+        self.path = Path(name).expanduser()
+        self._advice = ""
         self._history: IO[bytes] | None = None
         self._latest_is_good = False
 
@@ -82,7 +136,7 @@ class RunFolder(Recorder):
                 )
 
     def _reopen(self) -> Any:
-        """Take hold of the folder, and return its latest good checkpoint."""
+        """Lock the folder, and return its latest good checkpoint."""
         if not has_checkpoint(self.path):
             raise InputError(self._why_no_checkpoint())
         self._history = hold(self.path / "history.csv", "run")
@@ -129,7 +183,7 @@ class RunFolder(Recorder):
         return self.columns.read(self._history)
 
     def save_checkpoint(self, checkpoint: Any) -> None:
-        def step_back() -> None:
+        def keep_previous() -> None:
             if self._latest_is_good:
                 with suppress(FileNotFoundError):
                     (self.path / _LATEST).replace(self.path / _PREVIOUS)
@@ -137,7 +191,7 @@ class RunFolder(Recorder):
         assert self._history
         with self._writing():
             os.fsync(self._history.fileno())
-            with replacing(self.path / _LATEST, step_back) as file:
+            with replacing(self.path / _LATEST, keep_previous) as file:
                 write_tree(file, checkpoint, self.stored)
         self._latest_is_good = True
 
@@ -173,11 +227,11 @@ class RunFolder(Recorder):
         return f"{self.path} has no checkpoint; start the run again with dsgd train"
 
     def _writing(self) -> AbstractContextManager[None]:
-        def reassurance() -> str:
+        def advice() -> str:
             can_resume = self._advice and has_checkpoint(self.path)
             return f". The last checkpoint is intact. {self._advice}" if can_resume else ""
 
-        return writing(self.path, reassurance)
+        return writing(self.path, advice)
 
 
 def has_checkpoint(folder: Path) -> bool:
@@ -193,7 +247,7 @@ def kind_of_checkpoints(folder: Path) -> str | None:
 
 
 def peek_at_checkpoint(folder: Path, stored: Format) -> Any:
-    """The latest one without taking hold of the folder, or None if it cannot be read."""
+    """The latest one without locking the folder, or None if it cannot be read."""
     with suppress(Exception):
         return read_tree(folder / _LATEST, stored)
     return None

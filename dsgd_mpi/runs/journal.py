@@ -16,12 +16,10 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with writing(folder):
-            strangers = folder.exists() and [
-                path
-                for path in folder.iterdir()
-                if path.name != DRAFT and (path.name != _JOURNAL or path.stat().st_size)
-            ]
-        if strangers and not is_study(folder):
+            is_used = folder.exists() and any(
+                path.name != DRAFT and (path.name != _JOURNAL or path.stat().st_size) for path in folder.iterdir()
+            )
+        if is_used and not is_study(folder):
             raise InputError(f"{folder} already holds something, and a study never overwrites; choose another --out")
         self._file = hold(folder / _JOURNAL, "study")
 

@@ -1,6 +1,8 @@
 """The life cycle that training and t-SNE share: agree on the options, open the folder, guard the work, finish."""
 
+import math
 import shlex
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,14 +15,17 @@ from ..comm.communicator import Communicator
 from ..data.load import Given
 from ..data.read import is_name
 from ..declaring import OptionSet, flag
-from ..errors import InputError, listing
+from ..errors import DivergenceError, InputError, StopWarning, listing
 from ..threads import Threads, one_thread
 from .archive import Format
 from .folder import Recorder, RunFolder
 from .progress import Callback, Progress
 
+EXIT_CODES = {"floor": 3, "budget": 3, "diverged": 4, "interrupted": 5}
+BY_SIGNAL = "a signal ended the run"
+
 Set = TypeVar("Set", bound=OptionSet)
-Ended = TypeVar("Ended")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -68,17 +73,17 @@ class Run(Generic[Set]):
     def guarded(self) -> Iterator[list[int]]:
         """Waits have a deadline within this. From now on, signals are collected in the list and do not kill."""
         options = vars(self.options)
-        self._signals = self._stack.enter_context(signals.held_back(self.comm.size, bool(options["out"])))
+        self._signals = self._stack.enter_context(signals.deferred(self.comm.size, bool(options["out"])))
         with self.comm.watched(options["stall_seconds"], self.advice):
             yield self._signals
 
-    def finish(self, result: Ended, save: Callable[[Ended], None]) -> Ended:
+    def finish(self, result: Result, save: Callable[[Result], None]) -> Result:
         """Have the coordinator save the result, and return it with any signal that reached a rank."""
         ended: Any = result
         if ended.stop_reason == "interrupted" and self.advice:
             ended = replace(ended, message=f"{ended.message}. {self.advice}")
         self.comm.on_each(lambda: save(ended) if self.comm.is_root else None)
-        return cast(Ended, replace(ended, signal=max(self.comm.allgather(max(self._signals, default=0)))))
+        return cast(Result, replace(ended, signal=max(self.comm.allgather(max(self._signals, default=0)))))
 
 
 @contextmanager
@@ -91,8 +96,9 @@ def open_run(request: Request, comm: Communicator, kind: type[Set], stored: Form
         stack.callback(recorder.close)
         resumed = comm.on_each(lambda: recorder.open(request.resumes))
         if request.resumes:
-            data, saved = comm.on_root(lambda: _as_before(resumed, request, kind))
-            given, options = replace(given, data=data or given.data), agreed(kind, saved | request.stated, comm)
+            data, saved = comm.on_root(lambda: _stored_arguments(resumed, request, kind))
+            given = replace(given, data=data or given.data)
+            options = agreed(kind, saved | request.stated, comm)
         progress = Progress(comm.is_root and not vars(options)["quiet"])
         stack.callback(progress.clear)
         advice = comm.bcast(resume_advice(options, is_name(given.data)))
@@ -106,7 +112,7 @@ def agreed(kind: type[Set], arguments: dict[str, Any], comm: Communicator) -> Se
     return replace(own, **theirs)
 
 
-def _as_before(checkpoint: Any, request: Request, kind: type[OptionSet]) -> tuple[str | None, dict[str, Any]]:
+def _stored_arguments(checkpoint: Any, request: Request, kind: type[OptionSet]) -> tuple[str | None, dict[str, Any]]:
     """The data's file, unless the caller has passed the data, and the options that the run had."""
     changes = request.stated
     if fixed := [flag(name) for name in changes if name not in ("out", *kind.changeable, *kind.repeatable)]:
@@ -121,7 +127,8 @@ def _as_before(checkpoint: Any, request: Request, kind: type[OptionSet]) -> tupl
 def resume_advice(options: OptionSet, from_files: bool) -> str:
     """A sentence that says how to go on, if the run keeps checkpoints."""
     plain = options.plain()
-    if not (out := plain["out"]) or plain["checkpoint_seconds"] == "off":
+    out = plain["out"]
+    if not out or plain["checkpoint_seconds"] == "off":
         return ""
     if not from_files or set(options.repeatable) & (vars(options).keys() - plain.keys()):
         return f"To go on, pass the same data and objects to dsgd_mpi.resume({out!r}, ...)"
@@ -132,3 +139,28 @@ def resume_advice(options: OptionSet, from_files: bool) -> str:
     if plain.get("ranks"):
         words += ["--ranks", str(plain["ranks"])]
     return f"To go on: {shlex.join(words)}"
+
+
+def meets_epsilon(which: str, gradient_sq: float, epsilon: float | None) -> str | None:
+    """The stop message if the gradient meets epsilon, or else None. An epsilon of 0 is never met."""
+    if epsilon and gradient_sq <= epsilon:
+        return f"the squared {which} is {gradient_sq:.3g}, at most epsilon = {epsilon:.3g}"
+    return None
+
+
+def out_of(budget: str, which: str, lowest_sq: float, epsilon: float | None) -> str:
+    """The message of a run that has spent its budget."""
+    message = f"the budget of {budget} is spent"
+    if epsilon and lowest_sq < math.inf:
+        return f"{message}; the squared {which} fell to {lowest_sq:.3g}, not {epsilon:.3g}"
+    return message
+
+
+def raise_for(result: Any) -> None:
+    """Turn the way a run of either kind ended into the signal, error or warning that a Python caller gets."""
+    if result.signal:  # it was meant for the whole program
+        signals.pass_on(result.signal, EXIT_CODES["interrupted"])
+    if result.exit_code == EXIT_CODES["diverged"]:
+        raise DivergenceError(result.message)
+    if result.exit_code == EXIT_CODES["budget"]:
+        warnings.warn(result.message, StopWarning, stacklevel=3)

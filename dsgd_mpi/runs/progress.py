@@ -1,4 +1,4 @@
-"""What a run says on standard error: one live line on a terminal, and a line now and then in a log."""
+"""What a run prints on standard error: one live line on a terminal, and a line now and then in a log."""
 
 import os
 import shutil
@@ -27,14 +27,14 @@ def terminal_columns() -> int:
 
 
 class Progress:
-    def __init__(self, speaks: bool) -> None:
-        self._speaks, self._columns = speaks, terminal_columns()
+    def __init__(self, enabled: bool) -> None:
+        self._enabled, self._columns = enabled, terminal_columns()
         self._row: dict[str, Any] = {}
         self._began = self._due = time.monotonic()
         self._line_is_open = self._has_compiled = False
 
     def note(self, text: str) -> None:
-        if self._speaks:
+        if self._enabled:
             self.clear()
             self._write(printable(text) + "\n")
 
@@ -48,7 +48,7 @@ class Progress:
         self.advanced(row["step"])
 
     def advanced(self, step: int) -> None:
-        if self._speaks and (row := self._row) and time.monotonic() >= self._due:
+        if self._enabled and (row := self._row) and time.monotonic() >= self._due:
             self.status(
                 f"step {step:>9,}  validation loss {row['validation_loss']:<9.4g} "
                 f"gradient^2 {row['validation_gradient_sq']:<9.3g} step size {row['step_size']:.3g}"
@@ -71,12 +71,12 @@ class Progress:
             self._line_is_open = False
 
     def _write(self, text: str) -> None:
-        if not (self._speaks and sys.stderr):
+        if not (self._enabled and sys.stderr):
             return
         try:
             print(text, end="", file=sys.stderr, flush=True)
         except OSError:  # its reader or its terminal has gone, which is no reason to lose the run
-            self._speaks = False
+            self._enabled = False
             _discard_standard_error()
 
 

@@ -97,7 +97,8 @@ class Checkpointer:
     def restore(self, engine: Engine) -> tuple[LoopState, StoppingState | None] | None:
         """None for a new run."""
         resumed, comm = self._resumed, self._comm
-        if (loop := comm.bcast(resumed.loop if resumed else None)) is None:
+        loop = comm.bcast(resumed.loop if resumed else None)
+        if loop is None:
             return None
         state = resumed.state if resumed else {}
         shares = ({name: rows[start:stop] for name, rows in state.items()} for start, stop in pairwise(self._blocks))

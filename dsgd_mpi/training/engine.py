@@ -21,8 +21,8 @@ from ..runs.progress import Progress
 from ..threads import ALONE, Threads
 from .buffers import workers_buffers
 from .evaluation import Check, Evaluator
+from .pacing import ThreadScheduler
 from .problem import Problem
-from .scheduler import ThreadScheduler
 
 _TRIAL_SECONDS = 0.02
 

@@ -14,7 +14,7 @@ from ..models import catalogue
 from ..models.custom import import_model
 from ..models.protocol import SAVED_BUFFER, Buffers, buffers_among
 from ..options import Options
-from ..runs.endings import EXIT_CODES
+from ..runs.life_cycle import EXIT_CODES
 from .metrics import evaluate
 from .predictor import Predictor
 

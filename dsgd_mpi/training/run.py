@@ -37,7 +37,9 @@ def run_training(request: Request, comm: Communicator, supplier: Supplier | None
             progress.note(line)
         if resumed:
             progress.note(f"going on from step {resumed.loop.step:,}")
-        run.begin(*(resumed.loop.step, resumed.loop.checks) if resumed else (0, 0))
+            run.begin(resumed.loop.step, resumed.loop.checks)
+        else:
+            run.begin(0, 0)
 
         def observe(row: dict[str, Any], average: Array) -> object:
             recorder.append(row)
@@ -56,15 +58,15 @@ def run_training(request: Request, comm: Communicator, supplier: Supplier | None
         with run.guarded() as signals:
             outcome = trainer.run(signals)
             engine.buffers.evaluate_with(outcome.ending.returned.buffers)
-            return run.finish(_result(problem, outcome, *comm.bcast((recorder.history(), spec.options)), comm), save)
+            history, options = comm.bcast((recorder.history(), spec.options))
+            return run.finish(_result(problem, outcome, history, options, comm), save)
 
 
 def _spec(
     problem: Problem, given: Given, options: Options, resumed: Checkpoint | None, changes: dict[str, Any]
 ) -> RunSpec:
-    spec = RunSpec.of(
-        problem, given, replace(options, dtype=problem.options.dtype, standardize=problem.options.standardize)
-    )
+    settled = replace(options, dtype=problem.options.dtype, standardize=problem.options.standardize)
+    spec = RunSpec.of(problem, given, settled)
     return resumed.spec.continued(spec, [name for name, _ in problem.data.digests], changes) if resumed else spec
 
 
@@ -72,7 +74,8 @@ def _thread_count(problem: Problem, comm: Communicator) -> int:
     """Ranks have a core each, and a model of the user's may not expect to be called twice at once."""
     if comm.size > 1 or problem.model_name not in TASKS:
         return 1
-    return problem.options.threads or usual_threads(len(os.sched_getaffinity(0)) if launched_as()[1] == 1 else 1)
+    cores = len(os.sched_getaffinity(0)) if launched_as()[1] == 1 else 1
+    return problem.options.threads or usual_threads(cores)
 
 
 def _settings(problem: Problem, ranks: int) -> list[str]:
@@ -80,10 +83,9 @@ def _settings(problem: Problem, ranks: int) -> list[str]:
     workers = counted(topology.workers, "worker") + (f" on {ranks} ranks" if ranks > 1 else "")
     graph = f", {topology.name} (rho {topology.rho:.6g})" if topology.edges else ""
     step_size = f"{'constant' if options.step_size else 'first'} step size {problem.first_step_size:.3g}"
-    budgets = [
-        *([counted(problem.max_steps, "step")] if problem.max_steps is not None else []),
-        *([f"{options.max_seconds:g} seconds"] if options.max_seconds else []),
-    ]
+    budgets = [] if problem.max_steps is None else [counted(problem.max_steps, "step")]
+    if options.max_seconds:
+        budgets.append(f"{options.max_seconds:g} seconds")
     return [
         f"model: {problem.model_name}, {counted(len(problem.start), 'parameter')}; {problem.method}, {workers}{graph}",
         f"batch {problem.batch_size}, {step_size}, a check every {counted(problem.epoch_length, 'step')}; "

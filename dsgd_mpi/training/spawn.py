@@ -31,21 +31,20 @@ from .result import Result, from_record
 
 
 def spawn_training(request: Request, options: Options) -> Result:
-    if request.callback or not all(
-        isinstance(each, str | None) for each in (options.model, options.loss, options.algorithm)
-    ):
+    has_objects = not all(isinstance(each, str | None) for each in (options.model, options.loss, options.algorithm))
+    if request.callback or has_objects:
         raise InputError(
             "ranks= starts new processes, which a callback, a model or a method as an object cannot reach. "
             "Run the script under mpirun instead, or name it as 'file.py:Name'"
         )
-    places = [tempfile.gettempdir(), str(Path.cwd()), str(Path("~").expanduser())]
-    for place in dict.fromkeys(places):
+    places = dict.fromkeys([tempfile.gettempdir(), str(Path.cwd()), str(Path("~").expanduser())])
+    for place in places:
         if os.access(place, os.W_OK):
             with tempfile.TemporaryDirectory(prefix=".dsgd-", dir=place) as name:
                 if result := _run_through(Path(name), request, options):
                     return result
     raise InputError(
-        f"rank 0 starts on another host, which shares none of {listing(dict.fromkeys(places))} with this one; "
+        f"rank 0 starts on another host, which shares none of {listing(places)} with this one; "
         "set TMPDIR to a shared folder, or start the job with your launcher, without --ranks"
     )
 
@@ -125,7 +124,7 @@ def _packed(request: Request, options: Options, folder: Path) -> dict[str, Any]:
     return {"given": rows(request.given), "options": stated}
 
 
-def _restored(entry: dict[str, Any]) -> Any:
+def _unpacked(entry: dict[str, Any]) -> Any:
     if "array" in entry:
         return np.load(entry["array"], mmap_mode="r")
     if "sparse" in entry:
@@ -145,14 +144,15 @@ def _restored(entry: dict[str, Any]) -> Any:
     return entry
 
 
-def _serve(folder: Path, resumes: bool) -> None:
+def _run_rank(folder: Path, resumes: bool) -> None:
     """What each rank of the job runs."""
     from .run import run_training
 
     request: dict[str, Any] = {"given": [None], "options": {}}
-    if is_seen := is_first_process() and folder.exists():
+    is_seen = is_first_process() and folder.exists()
+    if is_seen:
         (folder / "seen").touch()
-        request = json.loads((folder / "request.json").read_text(), object_hook=_restored)
+        request = json.loads((folder / "request.json").read_text(), object_hook=_unpacked)
     try:
         comm = connect()
         with comm.running():
@@ -172,4 +172,4 @@ def _serve(folder: Path, resumes: bool) -> None:
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[2]), sys.argv[1] == "resume")
+    _run_rank(Path(sys.argv[2]), sys.argv[1] == "resume")

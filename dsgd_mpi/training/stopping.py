@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..errors import InputError
-from ..runs.endings import meets_epsilon, out_of
+from ..runs.life_cycle import meets_epsilon, out_of
 from .evaluation import Check
 from .problem import Problem
 from .schedule import Schedule

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import counted
 from ..methods.stepper import Anchor
-from ..runs.endings import BY_SIGNAL
+from ..runs.life_cycle import BY_SIGNAL
 from ..runs.progress import Callback, Progress
 from .checkpoint import Checkpointer, LoopState
 from .engine import Engine

@@ -7,8 +7,7 @@ from ..comm.connect import connect
 from ..data.load import Given
 from ..errors import InputError
 from ..runs import RunFolder
-from ..runs.endings import raise_for
-from ..runs.life_cycle import Request
+from ..runs.life_cycle import Request, raise_for
 from .checkpoint import FORMAT
 from .result import Embedding
 from .run import run_embedding

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import counted
-from ..runs.endings import BY_SIGNAL, meets_epsilon, out_of
+from ..runs.life_cycle import BY_SIGNAL, meets_epsilon, out_of
 from .objective import Objective
 from .optimisers import OPTIMISERS, Dbd, Lbfgs
 from .options import EmbedOptions

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..runs.endings import EXIT_CODES
+from ..runs.life_cycle import EXIT_CODES
 from .inputs import Labels
 
 

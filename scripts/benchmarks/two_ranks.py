@@ -74,7 +74,7 @@ def bare_exchange(start, steps):
     with network.running():
         buffers = np.zeros((2, 2, len(start)), start.dtype)
         _exchange(
-            network.link(
+            network.init_exchanges(
                 [(each, [Route(1 - comm.rank, np.array([0]), np.array([1]))]) for each in buffers], len(start)
             ),
             steps,

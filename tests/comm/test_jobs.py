@@ -99,7 +99,7 @@ if rank != 1:
 
 @pytest.mark.parametrize(
     "sabotage",
-    ["vars(os).pop('pidfd_open', None)", "dsgd_mpi.comm.failure._see_launcher_out = None"],
+    ["vars(os).pop('pidfd_open', None)", "dsgd_mpi.comm.failure._kill_launcher_if_stuck = None"],
     ids=["conda's Python", "the abort itself fails"],
 )
 def test_a_stall_inside_the_compiled_loop_ends_the_job_whatever_else_fails(sabotage):

@@ -13,7 +13,7 @@ def first(*code):
     Path("sitecustomize.py").write_text(f"""
 import os, platform, sys, time
 from dsgd_mpi.comm.launcher import launched_as
-if "dsgd_mpi.doctor.survey" in sys.orig_argv and launched_as()[1] > 1:
+if "dsgd_mpi.doctor.trial" in sys.orig_argv and launched_as()[1] > 1:
     exec({code!r}[launched_as()[0]])
 """)
     return {"PYTHONPATH": str(Path.cwd())}

@@ -97,11 +97,11 @@ def test_steps_are_exchanged_with_graph_neighbours_only(monkeypatch):
     partners = set()
     for kind in (Communicator, MpiCommunicator):
 
-        def link(self, exchanges, size, link=kind.link):
+        def link(self, exchanges, size, link=kind.init_exchanges):
             partners.update(route.rank for _, routes in exchanges for route in routes)
             return link(self, exchanges, size)
 
-        monkeypatch.setattr(kind, "link", link)
+        monkeypatch.setattr(kind, "init_exchanges", link)
     train(X, y, topology="path", workers=2 * WORLD.size)
     assert partners == {WORLD.rank - 1, WORLD.rank + 1} & set(range(WORLD.size))
 

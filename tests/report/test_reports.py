@@ -9,7 +9,7 @@ import pytest
 from helpers import DSGD, run, train
 
 import dsgd_mpi
-from dsgd_mpi.reporting import report
+from dsgd_mpi.api import report
 
 NASTY = "=<script>alert(1)</script> $\\frac{$ _x"
 PROBE = """<body><pre id="seen"></pre><iframe src="out/report.html" onload="

@@ -13,7 +13,7 @@ from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 from dsgd_mpi.methods.sampling import Sampler
 from dsgd_mpi.models import full_pass
 from dsgd_mpi.threads import Threads
-from dsgd_mpi.training import scheduler
+from dsgd_mpi.training import pacing
 
 pytestmark = pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
 
@@ -25,7 +25,7 @@ def threads_seen(monkeypatch):
     """Makes any job seem worth all the threads, and notes which ones take steps."""
     monkeypatch.setattr(full_pass, "_SECONDS_FOR_A_THREAD", 1e-12)
     monkeypatch.setattr(
-        scheduler.ThreadScheduler, "_team_size", lambda self, _: self._most * math.isfinite(self._step_seconds_alone)
+        pacing.ThreadScheduler, "_team_size", lambda self, _: self._most * math.isfinite(self._step_seconds_alone)
     )
     seen, batches = set(), Sampler.batches
     monkeypatch.setattr(Sampler, "batches", lambda *given: seen.add(threading.get_ident()) or batches(*given))
@@ -102,7 +102,7 @@ def test_a_thread_that_cannot_start_ends_the_run(threads_seen, monkeypatch):
 @pytest.mark.parametrize(("together", "share"), [(0.6, 1), (30, 0)])
 def test_the_scheduler_works_in_whichever_way_is_faster(together, share, monkeypatch):
     clock, taken = [0.0], {"alone": [], "together": []}
-    monkeypatch.setattr(scheduler, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
 
     def task(steps, workers, barrier):
         if barrier.thread == 0:
@@ -110,7 +110,7 @@ def test_the_scheduler_works_in_whichever_way_is_faster(together, share, monkeyp
             clock[0] += len(steps) * 1e-5 * (1 if len(workers) == 8 else together)
 
     with Threads(2) as threads:
-        workforce = scheduler.ThreadScheduler(threads, 8)
+        workforce = pacing.ThreadScheduler(threads, 8)
         for first in range(0, 100_000, 1000):
             workforce.take(range(first, first + 1000), task)
     assert sorted(taken["alone"] + taken["together"]) == list(range(100_000))

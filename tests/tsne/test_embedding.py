@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dsgd_mpi
+from dsgd_mpi.api import report
 from dsgd_mpi.comm.communicator import Communicator
 from dsgd_mpi.estimators import TSNE
-from dsgd_mpi.reporting import report
 from dsgd_mpi.threads import Threads
 from dsgd_mpi.tsne import descent, pictures
 from dsgd_mpi.tsne.kernels import forces

@@ -12,7 +12,7 @@ _POLLS_BEFORE_YIELDING = 50
 _MOST_POLLS = 300
 
 
-class Links(NamedTuple):
+class Requests(NamedTuple):
     """Persistent MPI requests, a set for each exchange that a step may make.
 
     One process has no requests but the same type, so it runs the very same machine code as a
@@ -25,7 +25,7 @@ class Links(NamedTuple):
     arrived: Array = np.zeros(1, np.int32)
     mpi_startall: int = 0
     mpi_test: int = 0
-    linger: int = 0
+    long_wait: int = 0
     """The Python function that takes over a long wait, because it has a clock."""
     sched_yield: int = in_libc("sched_yield")
 
@@ -42,7 +42,9 @@ class Links(NamedTuple):
             call(self.mpi_test, (request, self.arrived.ctypes.data, self.status.ctypes.data))
             if self.arrived[0]:
                 finished += 1
-            elif (polls := polls + 1) > _MOST_POLLS:
-                call(self.linger, (np.int32(exchange),))  # and test again: ctypes swallows what escapes from there
+                continue
+            polls += 1
+            if polls > _MOST_POLLS:
+                call(self.long_wait, (np.int32(exchange),))  # and test again: ctypes swallows its exceptions
             elif polls > _POLLS_BEFORE_YIELDING:
                 call(self.sched_yield, ())
