@@ -111,7 +111,7 @@ class Layers(Architecture):
         common = first, Targets(targets, weights), compiled(self.loss, self.widths[-1])
         if self.is_linear:
             return Linear(*common)
-        from .._jit.blas import gemm_address
+        from .._jit.vectors import gemm_address
         from .mlp import Mlp
 
         widths = np.array(self.widths)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Matrix, dense
+from ..declaring import import_object
 from ..errors import InputError
-from ..importing import import_object
 from .architectures import Architecture
 from .protocol import Model
 from .randomness import START_STREAM, Seeded, seeded
