@@ -43,16 +43,13 @@ def _with_names(X: Any, estimator: Any) -> Any:
     return replace(from_python(X, "X"), names=list(estimator.feature_names_in_), original=Original())
 
 
-def _tell_of_identifiers(names: list[str]) -> None:
+def _warn_of_ids(names: list[str]) -> None:
     if names:
         warnings.warn(f"left out as an ID: {listing(names)}; see keep=", stacklevel=3)
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    """The parameters are the options of `dsgd_mpi.train`, with `random_state` for `seed`.
-
-    After `fit`, `result_` is the run's `Result`, and a linear model has `coef_` and `intercept_`.
-    """
+    """What the classifier and the regressor share."""
 
     def __init__(
         self,
@@ -111,7 +108,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             sample_weight = by_class if sample_weight is None else by_class * np.asarray(sample_weight)
         self.result_ = train(_with_names(X, self), y, sample_weight=sample_weight, task=task, **options)
         schema = self.result_.encoding.schema
-        _tell_of_identifiers([*map(schema.name, schema.ignored)])
+        _warn_of_ids([*map(schema.name, schema.ignored)])
         return self
 
     def _coefficients(self) -> Array:
@@ -121,7 +118,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         coefficients[:, self.result_.encoding.schema.features] = used
         return coefficients
 
-    def _rows(self, X: Any) -> Any:
+    def _validated(self, X: Any) -> Any:
         check_is_fitted(self)
         return validate_data(self, X, reset=False, **_ACCEPTED)
 
@@ -132,19 +129,27 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    __doc__ = _Estimator.__doc__
+    """A classifier trained by decentralized SGD: by default, logistic or softmax regression.
+
+    The parameters are the options of `dsgd_mpi.train`, with `random_state` for `seed`. After `fit`, `result_` is
+    the run's `Result` and `classes_` has the labels. A linear model also has `coef_` and `intercept_`.
+
+    >>> X = np.linspace(-1, 1, 100)[:, None]
+    >>> DSGDClassifier(workers=2).fit(X, X[:, 0] > 0).predict([[-0.9], [0.9]]).tolist()
+    [False, True]
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, ensure_min_samples=2, **_ACCEPTED)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         if isinstance(self.classes_[0], str):
-            self.classes_ = self._without_strays(y)
+            self.classes_ = self._merged_classes(y)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, so there is nothing to learn")
         return self._train(X, self._class_numbers(y), sample_weight, "classes")
 
-    def _without_strays(self, y: Array) -> Array:
+    def _merged_classes(self, y: Array) -> Array:
         """The classes that `train` finds, each as the caller most often wrote it."""
         counts = count_spellings(from_python(y, "y"), 0)
         names = text_classes(counts, Options.of(spellings=self.spellings).spellings, "y")
@@ -161,18 +166,18 @@ class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return np.asarray(LabelEncoder().fit(self.classes_).transform(y))
 
     def predict(self, X: Any) -> Array:
-        rows = self._rows(X)
+        rows = self._validated(X)
         return np.asarray(self.classes_[self.result_.predict(rows)])
 
     def decision_function(self, X: Any) -> Array:
-        rows, predictor = self._rows(X), self.result_.predictor
+        rows, predictor = self._validated(X), self.result_.predictor
         scores = predictor.scores(predictor.read(rows)[0])
         if len(self.classes_) > 2:
             return scores
         return np.asarray(scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0])
 
     def predict_proba(self, X: Any) -> Array:
-        rows = self._rows(X)
+        rows = self._validated(X)
         return self.result_.predict_proba(rows)
 
     @property
@@ -185,14 +190,22 @@ class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 
 class DSGDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    __doc__ = _Estimator.__doc__
+    """A regressor trained by decentralized SGD: by default, least squares.
+
+    The parameters are the options of `dsgd_mpi.train`, with `random_state` for `seed`. After `fit`, `result_` is
+    the run's `Result`. A linear model also has `coef_` and `intercept_`.
+
+    >>> X = np.linspace(-1, 1, 100)[:, None]
+    >>> DSGDRegressor(workers=2).fit(X, 3 * X[:, 0]).coef_.round(1).tolist()
+    [3.0]
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_ACCEPTED)
         return self._train(X, y, sample_weight, "quantity")
 
     def predict(self, X: Any) -> Array:
-        rows = self._rows(X)
+        rows = self._validated(X)
         return self.result_.predict(rows)
 
     @property
@@ -208,6 +221,9 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
     """Exact t-SNE under scikit-learn's names. The other parameters, and what `None` means, are `dsgd_mpi.embed`'s.
 
     After `fit` it has `embedding_`, `kl_divergence_`, `n_iter_`, and the whole `result_`.
+
+    >>> TSNE(perplexity=5).fit_transform(np.random.default_rng(0).random((30, 4))).shape
+    (30, 2)
     """
 
     def __init__(
@@ -237,11 +253,11 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=2)
-        ours = {"n_components": "dimensions", "early_exaggeration": "exaggeration", "max_iter": "iterations"}
-        options = {ours.get(name, name): value for name, value in self.get_params().items()}
+        renamed = {"n_components": "dimensions", "early_exaggeration": "exaggeration", "max_iter": "iterations"}
+        options = {renamed.get(name, name): value for name, value in self.get_params().items()}
         self.result_ = result = embed(_with_names(X, self), seed=_seed(options.pop("random_state")), **options)
         self.embedding_, self.kl_divergence_, self.n_iter_ = result.embedding, result.kl, result.iterations
-        _tell_of_identifiers(result.left_out)
+        _warn_of_ids(result.left_out)
         self._n_features_out = self.n_components
         return self
 

@@ -42,7 +42,7 @@ def go_on(folder: str | os.PathLike[str], request: Request, comm: Any = None) ->
     with ranks.running():
         kind = ranks.on_root(lambda: kind_of_checkpoints(Path(name).expanduser()))
     if kind == "embedding":
-        from .tsne.run import run_embedding
+        from .tsne.api import run_embedding
 
         changes = {"iterations" if option == "max_steps" else option: value for option, value in changes.items()}
         return run_embedding(replace(request, arguments=changes, resumes=True), ranks)

@@ -25,7 +25,7 @@ from numba.core import serialize, types
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 
-COMPILED_PACKAGES = ("_jit", "comm", "gossip", "methods", "models", "tsne/kernels")
+COMPILED_SOURCES = ("_jit/*.py", "comm/*.py", "gossip/*.py", "methods/*.py", "models/*.py", "tsne/kernels.py")
 _PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = 32
 _warm: set[Hashable] = set()
@@ -34,7 +34,7 @@ _warm: set[Hashable] = set()
 @cache
 def cache_folder() -> Path | None:
     """A folder outside the installation that only this user can write to, or None if there is none."""
-    sources = sorted(path for name in COMPILED_PACKAGES for path in (_PACKAGE / name).glob("*.py"))
+    sources = sorted(path for pattern in COMPILED_SOURCES for path in _PACKAGE.glob(pattern))
     version = _digest(_PACKAGE, sys.version, numba.__version__, *(path.read_bytes() for path in sources))
     preferred = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     homes = [

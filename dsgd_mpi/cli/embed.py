@@ -32,11 +32,10 @@ def embed(
     from ..runs import strict_json
     from ..runs.life_cycle import Request
     from ..tsne import api
-    from ..tsne.run import run_embedding
 
     options["out"] = options["out"] or new_folder(data)
     if not compare:
-        return conclude(run_embedding(Request(Given(data), options), connect()), json)
+        return conclude(api.run_embedding(Request(Given(data), options), connect()), json)
     results = api.compare(Given(data), options)
     if (last := [*results.values()][-1]).signal or last.stop_reason == "diverged":
         return conclude(last, json)

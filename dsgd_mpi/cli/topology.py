@@ -65,7 +65,7 @@ def topology(
 
 
 def _ranked(options: Options, max_degree: int | None) -> list["Topology"]:
-    from ..topology.comparison import compare
+    from ..topology.topology import compare
 
     if (options.workers or 0) < 2:
         raise InputError("--compare needs --workers, of at least 2")

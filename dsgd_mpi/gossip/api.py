@@ -14,7 +14,7 @@ from ..comm.connect import connect
 from ..errors import InputError, counted
 from ..options import Options
 from ..topology import Topology, make_topology
-from ..topology.directed import balanced
+from ..topology.weights import balanced
 from .mixer import Channel, Mixer
 from .streaming import Stream
 

@@ -38,7 +38,8 @@ def write_page(folder: Path, title: str, lead: str, sections: list[Section]) -> 
                 ConstrainedLayoutEngine().execute(section.figure)  # once, and not again for each file
                 section.figure.set_layout_engine(None)
                 section.figure.savefig(folder / "figures" / f"{section.name}.png", dpi=150)
-                section.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+                svg = io.BytesIO()
+                section.figure.savefig(svg, format="svg", metadata={"Date": None})
                 (folder / "figures" / f"{section.name}.svg").write_bytes(svg.getvalue())
                 pictures[section.name] = base64.b64encode(svg.getvalue()).decode()
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
@@ -50,8 +51,8 @@ def write_page(folder: Path, title: str, lead: str, sections: list[Section]) -> 
     return folder / "report.html"
 
 
-def tables(record: dict[str, Any]) -> list[Section]:
-    """All that a run.json says."""
+def record_tables(record: dict[str, Any]) -> list[Section]:
+    """The fields of a run.json, as tables."""
     result = {name: value for name, value in record.items() if not isinstance(value, dict) and name != "message"}
     parts = {"Result": result} | {name.title(): record.get(name) or {} for name in ("bound", "options", "versions")}
     rows = {heading: [[*item] for item in part.items() if item[1] not in (None, [])] for heading, part in parts.items()}

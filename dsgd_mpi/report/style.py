@@ -1,5 +1,6 @@
 """What all figures share."""
 
+import math
 import re
 from typing import Any
 
@@ -20,7 +21,7 @@ def panels(
     count: int = 1, columns: int = 3, size: tuple[float, float] = (4.2, 3.4), **shared: Any
 ) -> tuple[Figure, list[Any]]:
     columns = 2 if count == 4 else min(count, columns)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure = Figure(figsize=(max(size[0] * columns, 6.4), size[1] * rows + 0.6), layout="constrained")
     every = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for axes in every:
@@ -72,4 +73,5 @@ def point(number: int) -> dict[str, Any]:
 
 def literal(text: object) -> str:
     """Users' text, which matplotlib would otherwise read as mathematics, or hide from a legend."""
-    return printable(str(text)).replace("$", r"\$").replace("_", "\u200b_", str(text).startswith("_"))
+    escaped = printable(str(text)).replace("$", r"\$")
+    return "\u200b" + escaped if escaped.startswith("_") else escaped

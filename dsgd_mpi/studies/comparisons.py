@@ -1,6 +1,5 @@
 """The figures that compare a study's cells."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.lines import Line2D
 from ..report.style import line, literal, panels, point
 from .tables import Row, Study, interval
 
-_MOST_PANELS = 12
+_MOST_PANELS, _MOST_IN_A_LEGEND = 12, 24
 
 
 def by_mixing(study: Study) -> Figure:
@@ -20,29 +19,22 @@ def by_mixing(study: Study) -> Figure:
     graph = [name for name in varied if name in ("topology", "weights")]
     series = _grouped(rows, [name for name in varied if name not in (*graph, "rho")])
     shapes = list(_grouped(rows, graph))
-    for number, members in enumerate(series.values()):
-        never = [row["mixing_steps"] for row in members if not row["stopped"]]
-        axes.plot(
-            never,
-            [1] * len(never),
-            "x",
-            color=line(number)["color"],
-            transform=axes.get_xaxis_transform(),
-            clip_on=False,
-        )
-        members = sorted((row for row in members if row["stopped"]), key=lambda row: row["mixing_steps"])
-        axes.plot(
-            [row["mixing_steps"] for row in members], [row["tau_mean"] for row in members], alpha=0.5, **line(number)
-        )
-        for row in members:
-            look = point(shapes.index(_name(row, graph))) | {"color": line(number)["color"]}
+    for number, group in enumerate(series.values()):
+        colour = line(number)["color"]
+        never = [row["mixing_steps"] for row in group if not row["stopped"]]  # marked along the top edge
+        axes.plot(never, [1] * len(never), "x", color=colour, transform=axes.get_xaxis_transform(), clip_on=False)
+        stopped = sorted((row for row in group if row["stopped"]), key=lambda row: row["mixing_steps"])
+        mixing_steps, taus = [row["mixing_steps"] for row in stopped], [row["tau_mean"] for row in stopped]
+        axes.plot(mixing_steps, taus, alpha=0.5, **line(number))
+        for row in stopped:
+            look = point(shapes.index(_name(row, graph))) | {"color": colour}
             _mark(axes, row["mixing_steps"], row["tau_mean"], row, look, yerr=_margins(row, "tau"))
     axes.set(xscale="log", yscale="log", xlabel="mixing time, 1 / (1 - √rho)", ylabel="mean tau")
     _span_a_decade(axes)
     keys = {name: line(number) for number, name in enumerate(series)}
     if not all(row["stopped"] for row in rows):
         keys["no run stopped"] = {"marker": "x", "color": "grey", "linestyle": ""}
-    _legend(figure, keys | {name: point(n) | {"color": "grey", "linestyle": ""} for n, name in enumerate(shapes)})
+    _legend(figure, keys | _grey_markers(shapes))
     return figure
 
 
@@ -59,14 +51,7 @@ def by_cell(study: Study) -> Figure:
                 axes.plot(row["bound"], place, "k|", markersize=9)
         axes.set(xscale="log", xlabel=label)
         _span_a_decade(axes, "x")
-    remarks = [
-        " (cannot exist)" if row["note"].startswith("cannot") else " (none stopped)" * (not row.get("stopped"))
-        for row in rows
-    ]
-    every[0].set_yticks(
-        range(len(rows)),
-        [_name(row, study.description["varied"]) + remark for row, remark in zip(rows, remarks, strict=True)],
-    )
+    every[0].set_yticks(range(len(rows)), [_name(row, study.description["varied"]) + _remark(row) for row in rows])
     every[0].set_ylim(len(rows) - 0.5, -0.5)
     return figure
 
@@ -74,45 +59,37 @@ def by_cell(study: Study) -> Figure:
 def curves(study: Study, name: str) -> Figure:
     """A line for each value of the first varied option, and a panel for each choice of the others."""
     first, rest = study.description["varied"][:1], study.description["varied"][1:]
-    cells = [
-        cell["labels"]
-        | {
-            "curves": [record["curve"] for record in records if "curve" in record],
-            "diverged": sum(record["stop_reason"] == "diverged" for record in records),
-        }
-        for cell, records in study.cells
-    ]
-    cells = [cell for cell in cells if cell["curves"]]
-    facets, series = dict(list(_grouped(cells, rest).items())[:_MOST_PANELS]), list(_grouped(cells, first))
+    cells = []
+    for cell, records in study.cells:
+        if histories := [record["curve"] for record in records if "curve" in record]:
+            diverged = sum(record["stop_reason"] == "diverged" for record in records)
+            cells.append(cell["labels"] | {"curves": histories, "diverged": diverged})
+    series, all_facets = _grouped(cells, first), _grouped(cells, rest)
+    facets = dict(list(all_facets.items())[:_MOST_PANELS])
     figure, every = panels(len(facets), size=(4, 3) if len(facets) > 1 else (8.5, 3.8), sharex=True, sharey=True)
     ends = [max(curve["step"][-1] for curve in cell["curves"]) for cell in cells]
     is_wide = max(ends) > 8 * min(ends) > 0  # then on a linear axis the quick cells could not be seen
-    for axes, (title, members) in zip(every, facets.items(), strict=True):
-        for cell in members:
+    shown = slice(1 if is_wide else 0, None)  # a logarithmic axis has no step 0
+    for axes, (title, group) in zip(every, facets.items(), strict=True):
+        for cell in group:
             steps, (low, median, high) = _band(cell["curves"], name)
-            look = line(series.index(_name(cell, first)))
-            axes.plot(steps[is_wide:], median[is_wide:], **look)
-            axes.fill_between(
-                steps[is_wide:], low[is_wide:], high[is_wide:], color=look["color"], alpha=0.15, linewidth=0
-            )
+            look = line(list(series).index(_name(cell, first)))
+            axes.plot(steps[shown], median[shown], **look)
+            axes.fill_between(steps[shown], low[shown], high[shown], color=look["color"], alpha=0.15, linewidth=0)
         axes.set(title=title, xlabel="step", xscale="log" if is_wide else "linear")
     values = np.array([value for cell in cells for curve in cell["curves"] for value in curve[name]], float)
-    every[0].set(
-        ylabel=name.replace("_sq", ", squared").replace("_", " "), yscale="linear" if (values <= 0).any() else "log"
-    )
+    label = name.replace("_sq", ", squared").replace("_", " ")
+    every[0].set(ylabel=label, yscale="linear" if (values <= 0).any() else "log")
     start = np.nanmax([curve[name][0] or 0 for cell in cells for curve in cell["curves"]])
     if start > 0:
         every[0].set_ylim(max(every[0].get_ylim()[0], 0.7 * np.nanmin(values)), min(every[0].get_ylim()[1], 3 * start))
-    if len(left_out := _grouped(cells, rest).keys() - facets.keys()):
-        figure.suptitle(f"the first {len(facets)} of {len(facets) + len(left_out)} panels", size=10)
-    diverged = [sum(cell["diverged"] for cell in members) for members in _grouped(cells, first).values()]
-    _legend(
-        figure,
-        {
-            name + f" ({count} diverged)" * bool(count): line(n)
-            for n, (name, count) in enumerate(zip(series, diverged, strict=True))
-        },
-    )
+    if len(all_facets) > len(facets):
+        figure.suptitle(f"the first {len(facets)} of {len(all_facets)} panels", size=10)
+    keys = {}
+    for number, (label, group) in enumerate(series.items()):
+        diverged = sum(cell["diverged"] for cell in group)
+        keys[f"{label} ({diverged} diverged)" if diverged else label] = line(number)
+    _legend(figure, keys)
     return figure
 
 
@@ -121,23 +98,16 @@ def by_bytes(study: Study, quality: str) -> Figure:
     first, rest = study.description["varied"][:1], study.description["varied"][1:]
     series, shapes = list(_grouped(study.summary, first)), list(_grouped(study.summary, rest))
     for row, (_, records) in zip(study.summary, study.cells, strict=True):
-        sent = interval(
-            "sent", [r["bytes_sent"] for r in records if r["stop_reason"] not in ("diverged", "impossible")]
-        )
+        with_a_model = [record for record in records if record["stop_reason"] not in ("diverged", "impossible")]
+        sent = interval("sent", [record["bytes_sent"] for record in with_a_model])
         if sent["sent_mean"] and row[f"{quality}_mean"] is not None:
             look = point(shapes.index(_name(row, rest))) | {"color": line(series.index(_name(row, first)))["color"]}
-            axes.errorbar(
-                sent["sent_mean"],
-                row[f"{quality}_mean"],
-                _margins(row, quality),
-                _margins(sent, "sent"),
-                elinewidth=0.8,
-                **look,
-            )
+            errors = {"xerr": _margins(sent, "sent"), "yerr": _margins(row, quality)}
+            axes.errorbar(sent["sent_mean"], row[f"{quality}_mean"], **errors, elinewidth=0.8, **look)
     axes.set_ylim(top=None if "loss" in quality else min(axes.get_ylim()[1], 1.005))
     axes.set(xscale="log", xlabel="bytes sent", ylabel=quality.replace("_", " "))
     keys = {name: point(number) | {"marker": "o", "linestyle": ""} for number, name in enumerate(series)}
-    _legend(figure, keys | {name: point(n) | {"color": "grey", "linestyle": ""} for n, name in enumerate(shapes)})
+    _legend(figure, keys | _grey_markers(shapes))
     return figure
 
 
@@ -149,14 +119,16 @@ def _band(curves: list[Row], name: str) -> tuple[Any, Any]:
     return steps, quantiles
 
 
-def _name(row: Row, varied: Iterable[str]) -> str:
-    """A number needs its option's name; a word speaks for itself."""
-    return literal(
-        ", ".join(
-            row[name] if isinstance(row[name], str) and not row[name][:1].isdigit() else f"{name} {row[name]}"
-            for name in varied
-        )
-    )
+def _name(row: Row, varied: list[str]) -> str:
+    """A number is shown with its option's name, and a word alone."""
+    words = {name for name in varied if isinstance(row[name], str) and not row[name][:1].isdigit()}
+    return literal(", ".join(row[name] if name in words else f"{name} {row[name]}" for name in varied))
+
+
+def _remark(row: Row) -> str:
+    if row["note"].startswith("cannot"):
+        return " (cannot exist)"
+    return "" if row.get("stopped") else " (none stopped)"
 
 
 def _grouped(rows: list[Row], varied: list[str]) -> dict[str, list[Row]]:
@@ -183,7 +155,12 @@ def _span_a_decade(axes: Any, axis: str = "y") -> None:
     axes.set(**{f"{axis}lim": (low / widening, high * widening)})
 
 
+def _grey_markers(names: list[str]) -> dict[str, dict[str, Any]]:
+    return {name: point(number) | {"color": "grey", "linestyle": ""} for number, name in enumerate(names)}
+
+
 def _legend(figure: Figure, looks: dict[str, dict[str, Any]]) -> None:
     if handles := [Line2D([], [], label=name, **look) for name, look in looks.items() if name]:
-        more = f"24 of {len(handles)}; see summary.csv" * (len(handles) > 24)
-        figure.legend(handles=handles[:24], title=more, loc="outside right upper", frameon=False, fontsize=9)
+        shown = handles[:_MOST_IN_A_LEGEND]
+        title = f"{len(shown)} of {len(handles)}; see summary.csv" if len(shown) < len(handles) else ""
+        figure.legend(handles=shown, title=title, loc="outside right upper", frameon=False, fontsize=9)

@@ -13,7 +13,7 @@ _KEYS = ("latency_seconds", "bytes_per_second", "doctor")
 
 
 @dataclass(frozen=True)
-class Link:
+class ClusterLink:
     latency_seconds: float
     bytes_per_second: float
 
@@ -29,13 +29,9 @@ class Link:
                 table = (report["between_hosts"] or report["within_hosts"]) | table
             except (json.JSONDecodeError, KeyError, TypeError):
                 raise InputError(f"{path} is not the output of a dsgd doctor --json that measured a link") from None
-        latency, bandwidth = (table.get(key) for key in _KEYS[:2])
-        if not (
-            isinstance(latency, int | float)
-            and isinstance(bandwidth, int | float)
-            and 0 <= latency < math.inf
-            and bandwidth > 0
-        ):
+        latency, bandwidth = table.get("latency_seconds", math.nan), table.get("bytes_per_second", math.nan)
+        are_numbers = isinstance(latency, int | float) and isinstance(bandwidth, int | float)
+        if not (are_numbers and 0 <= latency < math.inf and bandwidth > 0):
             raise InputError("[cluster] needs latency_seconds and bytes_per_second, or doctor = a file of them")
         return cls(latency, bandwidth)
 
@@ -59,20 +55,18 @@ class Workload:
     check_seconds: float
     vector_bytes: int
     exchanges: float
-    """In a step, on average; and below, what the busiest worker sends."""
+    """In a step, on average."""
     step_bytes: float
+    """What the busiest worker sends in a step."""
     is_all_reduce: bool = False
 
-    def predict(self, link: Link, steps: float, checks: float) -> tuple[float, float]:
+    def predict(self, link: ClusterLink, steps: float, checks: float) -> tuple[float, float]:
         """The seconds of the run, and of as many steps with an all-reduce in each."""
         M, size = self.workers, self.vector_bytes
-        # A check gathers the workers, broadcasts their average, gathers the gradient's parts and broadcasts a verdict.
+        # A check gathers the workers, broadcasts their average, gathers the gradient's parts and broadcasts the result.
         doublings = math.ceil(math.log2(M))
         check = self.check_seconds + link.seconds(4 * doublings, (2 * (M - 1) + doublings) * size)
         rest = steps * self.step_seconds + checks * check
-        step = (
-            self.exchanges * link.all_reduce(M, size)
-            if self.is_all_reduce
-            else link.seconds(self.exchanges, self.step_bytes)
-        )
-        return rest + steps * step, rest + steps * link.all_reduce(M, size)
+        all_reduce = link.all_reduce(M, size)
+        step = self.exchanges * all_reduce if self.is_all_reduce else link.seconds(self.exchanges, self.step_bytes)
+        return rest + steps * step, rest + steps * all_reduce

@@ -1,4 +1,4 @@
-"""A study file, checked and spread out into cells."""
+"""A study file, checked and expanded into cells: one for each combination of options."""
 
 import json
 import math
@@ -16,11 +16,11 @@ from ..data.text import read_utf8
 from ..errors import InputError, unknown
 from ..methods import Method
 from ..options import Options
-from .cost import Link
+from .cost import ClusterLink
 
 _KEYS = ("data", "seeds", "title", "fixed", "vary", "cases", "cluster")
-_NAMING_FILES = ("validation", "topology", "init", "model", "algorithm")
-_OF_ONE_RUN = ("ranks", "threads", "out", "quiet", "checkpoint_seconds", "stall_seconds")
+_FILE_OPTIONS = ("validation", "topology", "init", "model", "algorithm")
+_PER_RUN_OPTIONS = ("ranks", "threads", "out", "quiet", "checkpoint_seconds", "stall_seconds")
 _MOST_RUNS = 1_000_000
 
 
@@ -30,7 +30,7 @@ class Cell:
     """What sets it apart from the others, as it was typed."""
     typed: dict[str, Any]
     options: dict[str, Any]
-    """The same, with files found."""
+    """`typed`, with file names resolved to paths."""
 
     @property
     def key(self) -> str:
@@ -45,20 +45,22 @@ class Grid:
     seeds: list[int]
     fixed: dict[str, Any]
     cells: list[Cell]
-    link: Link | None
+    link: ClusterLink | None
 
     @classmethod
     def read(cls, spec: str | os.PathLike[str] | Mapping[str, Any]) -> Self:
         if isinstance(spec, Mapping):
             return cls._of(dict(spec), Path(), "Study")
         path = Path(spec).expanduser()
+        text = read_utf8(path).decode()
         try:
-            return cls._of(tomllib.loads(text := read_utf8(path).decode()), path.parent, path.stem)
+            return cls._of(tomllib.loads(text), path.parent, path.stem)
         except tomllib.TOMLDecodeError as error:
-            hint = "; it has curly quotes, which must be straight" * any(
-                quote in text for quote in "\u201c\u201d\u2018\u2019"
-            )
-            hint += "; it has no-break spaces, which must be plain ones" * ("\xa0" in text)
+            hint = ""
+            if any(quote in text for quote in "\u201c\u201d\u2018\u2019"):
+                hint += "; it has curly quotes, which must be straight"
+            if "\xa0" in text:
+                hint += "; it has no-break spaces, which must be plain ones"
             raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
 
     @classmethod
@@ -94,15 +96,15 @@ class Grid:
         if len({cell.key for cell in cells}) < len(cells) or len({repr(cell.labels) for cell in cells}) < len(cells):
             raise InputError("two cells of this study are the same; a value, a case or a case's name is listed twice")
         data = spec["data"]
-        given = Given(_found(os.fspath(data), folder)) if isinstance(data, str | os.PathLike) else Given.of(data)
-        link = Link.of(_table(spec["cluster"], "[cluster]"), folder) if "cluster" in spec else None
+        given = Given(_resolved(os.fspath(data), folder)) if isinstance(data, str | os.PathLike) else Given.of(data)
+        link = ClusterLink.of(_table(spec["cluster"], "[cluster]"), folder) if "cluster" in spec else None
         shown = {key: _label(value, 1) for key, value in fixed.items()}
         return cls(str(spec.get("title", name)), str(_label(data, 1)), given, seeds, shown, cells, link)
 
     @property
     def files(self) -> set[str]:
-        """Those that options name, apart from rows."""
-        names = (cell.options.get(key) for cell in self.cells for key in _NAMING_FILES if key != "validation")
+        """The files that options name, other than data files."""
+        names = (cell.options.get(key) for cell in self.cells for key in _FILE_OPTIONS if key != "validation")
         return set(filter(os.path.isfile, (_code_file(name) or name for name in names if isinstance(name, str))))
 
 
@@ -125,14 +127,14 @@ def _seeds(stated: list[Any]) -> list[int]:
 
 def _cell(labels: dict[str, Any], options: dict[str, Any], folder: Path) -> Cell:
     Options.of(**options)
-    if refused := options.keys() & {*_OF_ONE_RUN, "seed"}:
+    if refused := options.keys() & {*_PER_RUN_OPTIONS, "seed"}:
         raise InputError(f"a study's runs take no {refused.pop()}: each is one quiet process, with a seed from seeds")
     typed = {key: labels.get(key, _label(value, 1)) for key, value in options.items()}
-    found = {key: _found(value, folder) for key, value in options.items() if key in _NAMING_FILES}
+    found = {key: _resolved(value, folder) for key, value in options.items() if key in _FILE_OPTIONS}
     return Cell(labels, typed, options | found)
 
 
-def _found(name: Any, folder: Path) -> Any:
+def _resolved(name: Any, folder: Path) -> Any:
     """A file beside the study comes before one in the working folder."""
     if not isinstance(name, str):
         return name

@@ -1,4 +1,4 @@
-"""Groups of tasks over this machine's cores, with each result handed over as soon as it is there."""
+"""A pool of processes that take groups of items, and return each result as soon as it is ready."""
 
 import multiprocessing
 import traceback
@@ -10,33 +10,33 @@ from typing import Any, TypeVar, cast
 from .. import signals
 from ..errors import InputError, JobError
 
-Task = TypeVar("Task")
-Done = TypeVar("Done")
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
-def over_cores(
-    work: Callable[[Task], Done], groups: Sequence[Sequence[Task]], processes: int
-) -> Generator[Done, None, None]:
+def map_unordered(
+    work: Callable[[Item], Outcome], groups: Sequence[Sequence[Item]], processes: int
+) -> Generator[Outcome, None, None]:
     """The processes are forked, so they start with everything that is read and compiled, and need no main guard."""
     if min(processes, len(groups)) <= 1:
-        yield from (work(task) for group in groups for task in group)
+        yield from (work(item) for group in groups for item in group)
         return
     context = multiprocessing.get_context("fork")
-    taken = context.Value("q", 0)
+    next_group = context.Value("q", 0)
 
     def serve(pipe: Connection) -> None:
         for parents_end in pipes:  # so that a send fails once the parent has gone
             parents_end.close()
-        with signals.catching(), suppress(BrokenPipeError):  # the parent hears a signal too, and ends this one
+        with signals.catching(), suppress(BrokenPipeError):  # the parent gets a signal too, and ends this one
             try:
-                while (number := _take(taken)) < len(groups):
-                    for task in groups[number]:
-                        pipe.send(work(task))
+                while (number := _next_index(next_group)) < len(groups):
+                    for item in groups[number]:
+                        pipe.send(work(item))
                 pipe.send(None)
-            except Exception as error:
-                pipe.send(
-                    error if isinstance(error, InputError) else JobError(f"a run failed\n{traceback.format_exc()}")
-                )
+            except InputError as error:
+                pipe.send(error)
+            except Exception:
+                pipe.send(JobError(f"a run failed\n{traceback.format_exc()}"))
 
     with ExitStack() as stack:
         pipes: list[Connection] = []
@@ -51,18 +51,18 @@ def over_cores(
         while pipes:
             for pipe in cast(list[Connection], wait(pipes)):
                 try:
-                    done = pipe.recv()
+                    outcome = pipe.recv()
                 except EOFError:
                     raise JobError("one of the study's processes was killed; if memory ran out, lower --jobs") from None
-                if isinstance(done, Exception):
-                    raise done
-                if done is None:
+                if isinstance(outcome, Exception):
+                    raise outcome
+                if outcome is None:
                     pipes.remove(pipe)
                 else:
-                    yield done
+                    yield outcome
 
 
-def _take(counter: Any) -> int:
+def _next_index(counter: Any) -> int:
     with counter.get_lock():
         counter.value += 1
         return cast(int, counter.value - 1)

@@ -1,4 +1,4 @@
-"""One run of a study, by the same code as `train`, but with files, graphs and rows kept for the next."""
+"""One run of a study, by the same code as `train`, but with files, graphs and data cached for the next."""
 
 import copy
 from collections.abc import Callable, Hashable
@@ -30,17 +30,18 @@ from .grid import Cell, Grid
 T = TypeVar("T")
 
 _CURVE_POINTS = 60
-_KEPT = {"source": 10_000, "topology": 256, "data": 4}
-# An option that is missing from here only makes rows be prepared more often.
-_NOT_ABOUT_ROWS = {"topology", "weights", "rho", "algorithm", "step_size", "radius", "batch_size", "epoch_length"}
-_NOT_ABOUT_ROWS |= {"epsilon", "check", "max_steps", "max_seconds", "l2", "nonconvex_penalty", "hidden", "init"}
-_NOT_ABOUT_ROWS |= {"momentum", "local_steps", "compress", "consensus_step", "link_failure"}
+_CURVE_COLUMNS = ("step", "validation_gradient_sq", "validation_loss")
+_CACHE_SIZES = {"source": 10_000, "topology": 256, "data": 4}
+# An option that is missing from this set only makes the data be prepared more often.
+_NOT_AFFECTING_DATA = {"topology", "weights", "rho", "algorithm", "step_size", "radius", "batch_size", "epoch_length"}
+_NOT_AFFECTING_DATA |= {"epsilon", "check", "max_steps", "max_seconds", "l2", "nonconvex_penalty", "hidden", "init"}
+_NOT_AFFECTING_DATA |= {"momentum", "local_steps", "compress", "consensus_step", "link_failure"}
 
 
 class Runner(Supplier):
     def __init__(self, grid: Grid, place_on_host: int) -> None:
         self.grid, self._place_on_host = grid, place_on_host
-        self._kept: dict[str, dict[Hashable, Any]] = {shelf: {} for shelf in _KEPT}
+        self._caches: dict[str, dict[Hashable, Any]] = {kind: {} for kind in _CACHE_SIZES}
 
     def run(self, cell: Cell, seed: int, **changes: Any) -> dict[str, Any]:
         """The run's line in the journal."""
@@ -51,18 +52,10 @@ class Runner(Supplier):
             return {"cell": cell.key, "seed": seed, "stop_reason": "impossible", "message": str(error)}
         options = Options.of(**arguments)
         rows = np.unique(np.geomspace(1, len(result.history), _CURVE_POINTS).round().astype(int) - 1)
-        return (
-            {"cell": cell.key, "seed": seed}
-            | result.summary()
-            | {
-                "mixing_steps": 1.0 if result.topology == ALL_REDUCE else self.topology(options, 1).mixing_steps,
-                "bound": self._bound(result, options),
-                "curve": {
-                    name: result.history[name][rows].tolist()
-                    for name in ("step", "validation_gradient_sq", "validation_loss")
-                },
-            }
-        )
+        curve = {name: result.history[name][rows].tolist() for name in _CURVE_COLUMNS}
+        mixing_steps = 1.0 if result.topology == ALL_REDUCE else self.topology(options, 1).mixing_steps
+        extras = {"mixing_steps": mixing_steps, "bound": self._bound(result, options), "curve": curve}
+        return {"cell": cell.key, "seed": seed} | result.summary() | extras
 
     def workload(self, cell: Cell, seed: int) -> Workload:
         problem = self._problem(Options.of(**cell.options, seed=seed))
@@ -70,15 +63,16 @@ class Runner(Supplier):
             engine = Engine(problem, Communicator(), Progress(False))
             step_seconds, check_seconds = engine.pace()
         M, busiest = problem.topology.workers, problem.topology.degrees_by_round.max(axis=1)
-        share, is_global = 1 / (problem.options.local_steps or 1), not problem.method.uses_graph
+        share = 1 / (problem.options.local_steps or 1)  # of the steps that communicate
+        is_global = not problem.method.uses_graph
         messages = engine.stepper.message_bytes
         exchanges = share * len(messages) * (1.0 if is_global else float(np.mean(busiest > 0)))
         step_bytes = share * float(busiest.mean()) * sum(messages)
         return Workload(M, step_seconds / M, check_seconds, problem.start.nbytes, exchanges, step_bytes, is_global)
 
     def digests(self) -> dict[str, str]:
-        """The last name of each file that has been read, by its hash; so a study can be moved."""
-        sources = {source.digest(): str(source.table.source) for source in self._kept["source"].values()}
+        """The base name of each file that has been read, by its hash; so a study can be moved."""
+        sources = {source.digest(): str(source.table.source) for source in self._caches["source"].values()}
         files = {file_digest(Path(name)): name for name in self.grid.files}
         return {digest: Path(name).name for digest, name in (sources | files).items()}
 
@@ -90,34 +84,31 @@ class Runner(Supplier):
         return resolve(options, fresh=True)
 
     def place_on_host(self, comm: Communicator) -> int:
-        """That of the study's rank, since each run is alone on its own network."""
+        """That of the study's rank, since each run is alone in its own communicator."""
         return self._place_on_host
 
     def topology(self, options: Options, ranks: int) -> Topology:
-        family = (
-            FAMILIES.get(str(options.topology).strip().lower().partition(":")[0]) if is_name(options.topology) else None
-        )
-        key = _identity(options.topology), options.workers, options.weights, options.rho
-        return self._once(
-            "topology",
-            (*key, family and family.random and options.seed),
-            lambda: Supplier.topology(self, options, ranks),
-        )
+        name = str(options.topology).strip().lower().partition(":")[0] if is_name(options.topology) else ""
+        seed = options.seed if name in FAMILIES and FAMILIES[name].random else None
+        key = _identity(options.topology), options.workers, options.weights, options.rho, seed
+        return self._cached("topology", key, lambda: Supplier.topology(self, options, ranks))
 
     def data(self, given: Given, options: Options, task: Task | None, workers: int, comm: Communicator) -> Data:
-        key = tuple(_identity(value) for name, value in vars(options).items() if name not in _NOT_ABOUT_ROWS)
-        return self._once("data", (*key, task, workers), lambda: load(given, options, task, workers, comm, self._read))
+        key = tuple(_identity(value) for name, value in vars(options).items() if name not in _NOT_AFFECTING_DATA)
+        key += task, workers
+        return self._cached("data", key, lambda: load(given, options, task, workers, comm, self._read))
 
     def _read(self, data: Any, y: Any, options: Options, role: str, known: Known | None) -> Source:
         key = _identity(data), id(y), options.header, options.decimal, role, known
-        return self._once("source", key, lambda: read(data, y, options, role, known))
+        return self._cached("source", key, lambda: read(data, y, options, role, known))
 
-    def _once(self, shelf: str, key: Hashable, make: Callable[[], T]) -> T:
-        kept = self._kept[shelf]
-        kept[key] = kept.pop(key) if key in kept else make()
-        if len(kept) > _KEPT[shelf]:
-            del kept[next(iter(kept))]
-        return cast(T, kept[key])
+    def _cached(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+        """The least recently used entry makes room."""
+        cache = self._caches[kind]
+        cache[key] = cache.pop(key) if key in cache else make()
+        if len(cache) > _CACHE_SIZES[kind]:
+            del cache[next(iter(cache))]
+        return cast(T, cache[key])
 
     def _problem(self, options: Options) -> Problem:
         return set_up(self.grid.given, options, Communicator(), self)
@@ -134,11 +125,9 @@ class Runner(Supplier):
         problem = self._problem(options)
         with one_thread(), np.errstate(all="ignore"):
             facts = Facts(problem, Progress(False), proved_only=True)
-            return (
-                Bounds(facts, problem.checks_training).certified(options.step_size).expected_tau
-                if facts.statuses
-                else None
-            )
+            if not facts.statuses:
+                return None
+            return Bounds(facts, problem.checks_training).certified(options.step_size).expected_tau
 
 
 def _identity(value: Any) -> Hashable:

@@ -17,7 +17,7 @@ from ..runs.journal import Journal, encoding_version
 from ..runs.progress import Progress
 from ..training.problem import Supplier
 from .grid import Cell, Grid
-from .process_pool import over_cores
+from .process_pool import map_unordered
 from .runner import Runner
 from .tables import Row, Study
 
@@ -38,6 +38,11 @@ def study(
         spec: A TOML file, or a dict of the same keys, in which `data` may also be `(X, y)`.
         out: The folder for the tables and the report. If it holds part of this study, the rest is run.
         jobs: The processes to run in. By default one for each core, or under mpirun one for each rank.
+        quiet: Show no progress.
+        comm: An mpi4py communicator. Default: all ranks of the job.
+
+    Returns:
+        A `Study`, whose `runs` has a dict for each run, and whose `summary` has one for each cell.
 
     >>> spec = {"data": "example:iris", "seeds": 2, "fixed": {"workers": 4}, "vary": {"topology": ["ring", "star"]}}
     >>> [(cell["topology"], cell["stopped"]) for cell in study(spec, quiet=True, jobs=1).summary]
@@ -45,23 +50,23 @@ def study(
     """
     comm = connect(comm)
     with comm.running(), ExitStack() as stack:
-        if jobs is not None and (not isinstance(jobs, int) or jobs < 1 or (jobs > 1 < comm.size)):
+        if jobs is not None and (not isinstance(jobs, int) or jobs < 1 or (jobs > 1 and comm.size > 1)):
             comm.refuse("--jobs must be a whole number from 1; under mpirun, each rank is one job")
         progress = Progress(comm.is_root and not quiet)
         stack.callback(progress.clear)
         grid = comm.on_each(lambda: Grid.read(spec))
-        began_under = comm.on_root(lambda: encoding_version(Path(out).expanduser()) if out else None)
-        rules: dict[str, Any] = {"encoding_version": began_under or Options.encoding_version}
-        grid = replace(grid, cells=[replace(cell, options=cell.options | rules) for cell in grid.cells])
+        stored_version = comm.on_root(lambda: encoding_version(Path(out).expanduser()) if out else None)
+        encoding: dict[str, Any] = {"encoding_version": stored_version or Options.encoding_version}
+        grid = replace(grid, cells=[replace(cell, options=cell.options | encoding) for cell in grid.cells])
         runner = Runner(grid, Supplier().place_on_host(comm))
         progress.note(f"{counted(len(grid.cells), 'cell')}, {counted(len(grid.seeds), 'seed')}; checking each cell")
-        description = comm.on_each(lambda: _checked(runner)) | rules
+        description = comm.on_each(lambda: _check_and_describe(runner)) | encoding
         if any(digests.keys() != description["digests"].keys() for digests in comm.allgather(description["digests"])):
             comm.refuse("the ranks see different files under this study's names")
         journal = comm.on_each(lambda: Journal(Path(out).expanduser()) if out and comm.is_root else None)
         if journal:
             stack.callback(journal.close)
-        records = comm.on_root(lambda: _continued(journal, description) if journal else [])
+        records = comm.on_root(lambda: _earlier_records(journal, description) if journal else [])
 
         done = {(record["cell"], record["seed"]) for record in records}
         # Seed by seed, because the cells of one seed can share their rows.
@@ -74,20 +79,22 @@ def study(
             left = (time.monotonic() - began) / number * (len(tasks) - number)
             progress.status(f"run {len(records):,} of {len(done) + len(tasks):,}, about {duration(left)} to go")
 
-        made = Study(*comm.bcast((description, records)))
-        comm.on_each(lambda: _write(made, journal) if journal else None)
-        return made
+        finished = Study(*comm.bcast((description, records)))
+        comm.on_each(lambda: _write(finished, journal) if journal else None)
+        return finished
 
 
-def _checked(runner: Runner) -> dict[str, Any]:
+def _check_and_describe(runner: Runner) -> dict[str, Any]:
     """Start each cell once, which finds every mistake and compiles all that is needed."""
     grid, cells, refusals = runner.grid, [], []
     for cell in grid.cells:
         for seed in grid.seeds[:_TRIAL_SEEDS]:  # a random graph may exist for only some
             trial = runner.run(cell, seed, **{"max_steps": 0} if _has_budget_or_rule(cell) else {})
-            if exists := trial["stop_reason"] != "impossible":
+            exists = trial["stop_reason"] != "impossible"
+            if exists:
                 break
-        refusals += [trial["message"]] * (not exists)
+        if not exists:
+            refusals.append(trial["message"])
         workload = asdict(runner.workload(cell, seed)) if grid.link and exists else None
         cells.append({"key": cell.key, "labels": cell.labels, "workload": workload})
     if len(refusals) == len(cells):
@@ -108,15 +115,12 @@ def _has_budget_or_rule(cell: Cell) -> bool:
     return cell.options.get("epsilon") not in (0, "0") or bool(cell.options.keys() & {"max_steps", "max_seconds"})
 
 
-def _continued(journal: Journal, description: dict[str, Any]) -> list[Row]:
+def _earlier_records(journal: Journal, description: dict[str, Any]) -> list[Row]:
     """The runs that the folder already has. A study may have grown since, but not changed."""
     earlier, records = journal.earlier()
     if earlier and records:
-        keys, seeds, remedy = (
-            {cell["key"] for cell in description["cells"]},
-            set(description["seeds"]),
-            "choose another --out",
-        )
+        keys, seeds = {cell["key"] for cell in description["cells"]}, set(description["seeds"])
+        remedy = "choose another --out"
         for digest, name in earlier["digests"].items():
             if digest not in description["digests"]:
                 raise InputError(f"the study in {journal.folder} was run on another {name}; {remedy}")
@@ -134,15 +138,15 @@ def _run(
     processes = 1 if comm.size > 1 else jobs or len(os.sched_getaffinity(0))
     size = max(1, min(len(runner.grid.cells), len(tasks) // (16 * processes * comm.size)))
     groups = [tasks[start : start + size] for start in range(0, len(tasks), size)]
-    if comm.size > 1:  # dealt out at random, so that no rank has all the slow cells
+    if comm.size > 1:  # shuffled, so that no rank has all the slow cells
         random.Random(0).shuffle(groups)
-    with closing(over_cores(lambda task: runner.run(*task), groups[comm.rank :: comm.size], processes)) as own:
+    with closing(map_unordered(lambda task: runner.run(*task), groups[comm.rank :: comm.size], processes)) as own:
         yield from comm.stream(own)
 
 
-def _write(made: Study, journal: Journal) -> None:
+def _write(finished: Study, journal: Journal) -> None:
     from .report import write_study_report
 
-    journal.write_table("runs.csv", made.runs)
-    journal.write_table("summary.csv", made.summary)
-    write_study_report(made, journal.folder)
+    journal.write_table("runs.csv", finished.runs)
+    journal.write_table("summary.csv", finished.summary)
+    write_study_report(finished, journal.folder)

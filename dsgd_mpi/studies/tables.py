@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from .cost import Link, Workload
+from .cost import ClusterLink, Workload
 
 Row = dict[str, Any]
 
@@ -43,7 +43,7 @@ class Study:
     @cached_property
     def runs(self) -> list[Row]:
         return [
-            _beside(cell["labels"], {name: value for name, value in record.items() if name not in _NOT_IN_TABLES})
+            _with_labels(cell["labels"], {name: value for name, value in record.items() if name not in _NOT_IN_TABLES})
             for cell, records in self.cells
             if not _cannot_exist(records)
             for record in records
@@ -51,8 +51,10 @@ class Study:
 
     @cached_property
     def summary(self) -> list[Row]:
-        link = self.description["link"] and Link(**self.description["link"])
-        return [_beside(cell["labels"], _summarised(records, cell["workload"], link)) for cell, records in self.cells]
+        link = self.description["link"] and ClusterLink(**self.description["link"])
+        return [
+            _with_labels(cell["labels"], _cell_summary(records, cell["workload"], link)) for cell, records in self.cells
+        ]
 
 
 def interval(name: str, values: Sequence[float | None]) -> Row:
@@ -65,8 +67,8 @@ def interval(name: str, values: Sequence[float | None]) -> Row:
     return {f"{name}_mean": mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
 
 
-def _beside(labels: Row, fields: Row) -> Row:
-    """A varied option stays as it was typed. Where the result has another value of that name, it follows."""
+def _with_labels(labels: Row, fields: Row) -> Row:
+    """A varied option stays as it was typed. The value that the run used follows it as NAME_used."""
     return labels | {
         f"{name}_used" if name in labels else name: value
         for name, value in fields.items()
@@ -78,7 +80,7 @@ def _cannot_exist(records: list[Row]) -> bool:
     return bool(records) and all(record["stop_reason"] == "impossible" for record in records)
 
 
-def _summarised(records: list[Row], workload: Row | None, link: Link | None) -> Row:
+def _cell_summary(records: list[Row], workload: Row | None, link: ClusterLink | None) -> Row:
     if _cannot_exist(records):
         return {"runs": 0, "note": f"cannot exist: {records[0]['message']}"}
     endings = Counter(record["stop_reason"] for record in records)

@@ -1,4 +1,4 @@
-"""Who talks to whom: a graph, its mixing matrix, and how fast that mixes."""
+"""The workers' communication graph, its mixing matrix, and how fast that mixes."""
 
 from .topology import ALL_REDUCE, Topology, make_topology
 

@@ -14,7 +14,7 @@ from ..data.cells import key, number
 from ..errors import InputError
 
 _WORD = re.compile(r'"[^"]*"|\([^()]*\)(?![^\s,;])|[^\s,;]+')  # networkx names a grid's nodes (0, 1)
-_LINK = re.compile(r"\s*(<->|->)\s*|\s(?:--?|\|)\s")
+_ARROW = re.compile(r"\s*(<->|->)\s*|\s(?:--?|\|)\s")
 _SOURCE = re.compile(r"(source|src|from|sender|origin)([ _.]?(id|node|name))?|u")
 _TARGET = re.compile(r"(target|dst|dest|destination|to|receiver)([ _.]?(id|node|name))?|v")
 _SHEET_ERROR = r"#(?:N/A|DIV/0!|REF!|VALUE!|NUM!|NAME\?)"
@@ -29,7 +29,7 @@ class Line(NamedTuple):
     is_one_way: bool
 
 
-class Layout(NamedTuple):
+class EdgeTable(NamedTuple):
     header: Line | None
     body: list[Line]
     source: int = 0
@@ -44,24 +44,24 @@ def without_comment(line: str) -> str:
 
 
 def split_lines(text: str) -> list[Line]:
-    """Those that are not blank or comments."""
+    """The lines that are not blank or comments."""
     lines = []
     for line_number, line in enumerate(unicodedata.normalize("NFC", text).split("\n"), start=1):
         edge = without_comment(re.sub(r"[\s,;]\{.*\}", "", line))  # networkx's attributes
         if any(cells := _cells(edge)):
-            link = _LINK.search(edge)
-            lines.append(Line(line_number, line, cells, link is not None and link[1] == "->"))
+            arrow = _ARROW.search(edge)
+            lines.append(Line(line_number, line, cells, arrow is not None and arrow[1] == "->"))
     return lines
 
 
 def is_edge_list(lines: list[Line]) -> bool:
-    """Rather than a matrix, which has more than three columns, or else only weights from 0 to 1."""
-    layout = _layout(lines)
-    if layout.header and _named_columns(layout.header):
+    """False for a matrix, which has more than three columns, or else only weights from 0 to 1."""
+    table = _edge_table(lines)
+    if table.header and _named_columns(table.header):
         return True
-    if not layout.body or len(layout.body[-1].cells) > layout.target + 2:
+    if not table.body or len(table.body[-1].cells) > table.target + 2:
         return False
-    nodes = {cell for line in layout.body for cell in line.cells[layout.source : layout.target + 1]}
+    nodes = {cell for line in table.body for cell in line.cells[table.source : table.target + 1]}
     numbers = [value for value in map(_number, nodes) if value is not None]
     if any(value % 1 for value in numbers):
         return False
@@ -69,7 +69,7 @@ def is_edge_list(lines: list[Line]) -> bool:
 
 
 def read_edge_list(lines: list[Line], name: str) -> Any:
-    header, body, source, target = _layout(lines)
+    header, body, source, target = _edge_table(lines)
     has_names = header is not None and _named_columns(header) is not None
     graph = nx.DiGraph()
     for line in body:
@@ -106,7 +106,7 @@ def _numbered(graph: Any, name: str) -> Any:
 
 
 def _cells(line: str) -> list[str]:
-    line = _LINK.sub("\t", line)
+    line = _ARROW.sub("\t", line)
     words = [word.strip('"').strip() for word in _WORD.findall(line)]
     separator = next((each for each in "\t;," if each in line), "|" if len(words) == 1 else None)
     if separator is None or (_is_edge(words) and not line.startswith(separator)):
@@ -122,21 +122,21 @@ def _is_edge(cells: list[str]) -> bool:
     return len(cells) == 2 or (len(cells) == 3 and _number(cells[2]) is not None)
 
 
-def _layout(lines: list[Line]) -> Layout:
+def _edge_table(lines: list[Line]) -> EdgeTable:
     """A header names its columns source and target or the like, or has words where all the nodes are numbers."""
     for i, line in enumerate(lines[:_MOST_TITLES]):
         body = lines[i + 1 :]
         if columns := _named_columns(line):
             names = {line.cells[j] for j in columns}
             if all(names.isdisjoint(row.cells) or row.cells == line.cells for row in lines):
-                return Layout(line, body, *columns)
+                return EdgeTable(line, body, *columns)
         elif not line.cells[0] and len(line.cells) > 2:  # above an index from pandas or R
-            return Layout(line, body, 1, 2)
+            return EdgeTable(line, body, 1, 2)
         elif any(_number(cell) is not None for cell in line.cells[:2]):
             break
         elif body and all(_number(cell) is not None for row in body for cell in row.cells[:2]):
-            return Layout(line, body)
-    return Layout(None, lines)
+            return EdgeTable(line, body)
+    return EdgeTable(None, lines)
 
 
 def _named_columns(line: Line) -> tuple[int, int] | None:

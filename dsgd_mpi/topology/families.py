@@ -21,7 +21,7 @@ _DRAWS = 100
 class Family:
     """`build`, `exists` and `edges` take the number of nodes and then the family's parameters.
 
-    `build` gives a graph, or if it `varies` the mixing matrices that steps take in turn or, if `random`, draw from.
+    `build` returns a graph, or a list of mixing matrices if the family `varies`. A `random` family also takes a seed.
     """
 
     build: Callable[..., Any]
@@ -83,11 +83,7 @@ FAMILIES = {
         random=True,
     ),
     "geometric": Family(
-        nx.random_geometric_graph,
-        "R",
-        "0.4",
-        edges=lambda n, r: min(1, math.pi * r * r) * n * n / 2,
-        random=True,
+        nx.random_geometric_graph, "R", "0.4", edges=lambda n, r: min(1, math.pi * r * r) * n * n / 2, random=True
     ),
     "one-peer-exponential": Family(varying.one_peer_exponential, varies=True),
     "base": Family(
@@ -102,11 +98,7 @@ _PARAMETERS: dict[str, tuple[tuple[type, ...], Callable[..., bool], str]] = {
     "RxC": ((int, int), lambda r, c: min(r, c) >= 1, "rows and columns, or nothing"),
     "K": ((int,), lambda k: k >= 0, "a degree"),
     "P": ((float,), lambda p: 0 < p <= 1, "a probability above 0"),
-    "K,P": (
-        (int, float),
-        lambda k, p: k >= 2 and k % 2 == 0 and 0 <= p <= 1,
-        "an even degree and a probability",
-    ),
+    "K,P": ((int, float), lambda k, p: k >= 2 and k % 2 == 0 and 0 <= p <= 1, "an even degree and a probability"),
     "R": ((float,), lambda r: r > 0, "a radius in the unit square"),
 }
 
@@ -140,8 +132,10 @@ def generate(spec: str, n: int | None, seed: int) -> tuple[str, Family, Any]:
         )
     if family.varies and n == 1:
         return full_name, FAMILIES["path"], nx.path_graph(1)
-    if family.varies or not family.random:
-        return full_name, family, family.build(n, *parameters, *[seed] * family.random)
+    if not family.random:
+        return full_name, family, family.build(n, *parameters)
+    if family.varies:
+        return full_name, family, family.build(n, *parameters, seed)
     generator = random.Random(seed)
     for _ in range(max(3, min(_DRAWS, MOST_WORKERS // n))):
         if nx.is_connected(graph := family.build(n, *parameters, seed=generator)):

@@ -1,5 +1,6 @@
 """rho, the second largest eigenvalue of W^2, without ever making a large W dense."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import sparse
 from ..arrays import Array
 from ..errors import InputError
 
-_DENSE_UP_TO = 600
+_DENSE_UP_TO, _MOST_DIRECTED = 600, 2000
 _LANCZOS_VECTORS, _LANCZOS_RESTARTS = 60, 40
 
 
@@ -31,19 +32,27 @@ def mixing_rate(matrix: Any, name: str) -> float:
 
 
 def period_rate(rounds: Sequence[Any]) -> float:
-    """rho of a whole period: the most that it can leave of the squared disagreement."""
+    """rho of a period: the squared norm of its matrices' product, on vectors that sum to zero."""
 
-    def there_and_back(v: Array) -> Array:
+    def gram_product(v: Array) -> Array:
         for matrix in [*rounds, *(each.T for each in reversed(rounds))]:
             v = matrix @ v
         return v
 
     size = rounds[0].shape[0]
     if size <= _DENSE_UP_TO:
-        rho = float(np.linalg.eigvalsh(there_and_back(np.eye(size) - 1 / size))[-1])
+        rho = float(np.linalg.eigvalsh(gram_product(np.eye(size) - 1 / size))[-1])
     else:
-        rho = _largest(there_and_back, size, None)
+        rho = _largest(gram_product, size, None)
     return rho if rho > 1e-12 else 0.0
+
+
+def directed_rate(matrix: Any, name: str) -> float:
+    if name == "directed-ring":
+        return math.cos(math.pi / matrix.shape[0]) ** 2
+    if matrix.shape[0] > _MOST_DIRECTED:
+        raise InputError(f"a directed graph of your own can have {_MOST_DIRECTED:,} workers, not {matrix.shape[0]:,}")
+    return float(np.sort(abs(np.linalg.eigvals(matrix.toarray())))[-2] ** 2)
 
 
 def _sparse_rate(matrix: Any) -> float:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from pathlib import Path
@@ -11,11 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
-from ..errors import ImpossibleError, counted
+from ..errors import ImpossibleError, InputError, counted
 from ..options import Options
-from .directed import directed_rate, pushing
-from .spectrum import mixing_rate, period_rate, require_connected
-from .weights import WEIGHTS, checked, is_symmetric, slowed, without_diagonal
+from .spectrum import directed_rate, mixing_rate, period_rate, require_connected
+from .weights import WEIGHTS, checked, is_symmetric, push_sum_weights, slowed, without_diagonal
 
 ALL_REDUCE = "all-reduce"
 """The name of a topology without edges, for a method in which all workers average with each other."""
@@ -23,11 +23,17 @@ ALL_REDUCE = "all-reduce"
 
 @dataclass(frozen=True, eq=False)
 class Topology:
-    """`rounds` are sparse mixing matrices with a row for each worker; a fixed graph has just one.
+    """The mixing matrices W of a graph: in a round, worker i's x_i becomes sum_j W_ij x_j. `make_topology` builds one.
 
-    Steps take them in turn, or draw one if `is_random`. `rho` is the paper's: the square of the largest
-    eigenvalue modulus after the first. If the graph varies, it is the share of the squared disagreement
-    that a `period` can leave, or that a random step leaves on average.
+    Attributes:
+        rounds: Sparse matrices with a row for each worker. A fixed graph has one.
+        rho: The square of W's second largest eigenvalue modulus. For a time-varying graph, the largest factor
+            that multiplies the squared consensus error over a `period`, or in expectation over one random step.
+        is_random: Whether each step draws one of the rounds, instead of taking them in turn.
+
+    >>> ring = make_topology("ring", 4)
+    >>> ring.edges, round(ring.spectral_gap, 3)
+    (4, 0.667)
     """
 
     name: str
@@ -67,12 +73,12 @@ class Topology:
 
     @property
     def tenfold_steps(self) -> int:
-        """Within which the workers' disagreement is sure to fall to a tenth."""
+        """The steps that shrink the workers' distance from their average tenfold."""
         return self.period * (math.ceil(math.log(100) / -math.log(self.rho)) if self.rho else 1)
 
     @property
     def spectrum(self) -> Array:
-        """What a period leaves of each mode, from 1 and the root of rho downwards. It takes a dense matrix."""
+        """The factor by which a period scales each mode: 1, sqrt(rho) and downwards. It makes W dense."""
         if self.is_fixed and not self.is_two_way:
             return -np.sort(-abs(np.linalg.eigvals(self.matrix.toarray())))
         if self.is_random:
@@ -85,17 +91,17 @@ class Topology:
 
     @property
     def degrees(self) -> Array:
-        """The most neighbours that each worker hears from in a step."""
+        """The most neighbours that each worker receives from in a step."""
         return np.asarray(self.degrees_by_round.max(axis=0))
 
     @property
     def messages(self) -> float:
-        """The mean number that all workers together send in a step."""
+        """The mean number of messages that all workers together send in a step."""
         return float(self.degrees_by_round.sum(axis=1).mean())
 
     @cached_property
     def edges(self) -> int:
-        """The pairs of workers that ever talk."""
+        """The pairs of workers that are neighbours in some round."""
         return int(self._pairs.nnz)
 
     @property
@@ -129,8 +135,16 @@ def make_topology(
 ) -> Topology:
     """The topology that `spec` describes: a family's name, a file, a networkx graph or a matrix.
 
-    Without `workers` the size is the description's own, or else `default`. `weights` turns a graph
-    into a mixing matrix, `rho` slows its mixing to exactly that, and `seed` draws the random families.
+    Args:
+        spec: See docs/topologies.md for the families and the file formats.
+        workers: The number of nodes. Default: that of `spec`, or `default` if it has none.
+        weights: How a graph becomes a mixing matrix: `metropolis`, W_ij = 1 / (1 + max(d_i, d_j)); `max-degree`;
+            or `optimal` (Boyd, Diaconis and Xiao, 2004).
+        rho: Replace W with (1 - a) I + a W, with a chosen to give this rho. It can only slow the mixing.
+        seed: Draws the random families.
+
+    Returns:
+        A connected `Topology` whose matrices have been checked.
 
     >>> round(make_topology("hypercube", 8).rho, 6)
     0.25
@@ -143,6 +157,32 @@ def make_topology(
             f"but the run has {counted(options.workers or 0, 'worker')}; pass --workers {topology.workers}"
         )
     return topology if options.rho is None else _slowed(topology, options.rho)
+
+
+def compare(workers: int, max_degree: int | None, weights: str, seed: int) -> list[Topology]:
+    """The families that fit, by the fastest mixing and then by the fewest messages."""
+    from .families import FAMILIES
+
+    most = min(max_degree or workers, workers - 1)
+    degrees = sorted({k for k in (1, 2, 3, 4, max_degree or 4) if k <= most})
+    specs = [name for name, family in FAMILIES.items() if family.parameters in ("", "RxC") and name != "directed-ring"]
+    specs += [f"base:{k}" for k in degrees] + [f"regular:{k}" for k in degrees if k > 2]
+    if most > 4:
+        specs.append("small-world:4,0.1")
+    fitting = []
+    for spec in specs:
+        family = FAMILIES[spec.partition(":")[0]]
+        if not family.parameters and 2 * family.edges(workers) > (most + 2) * workers:
+            continue  # too dense, and slow to build
+        with suppress(InputError):
+            made = make_topology(spec, workers, seed=seed)
+            if made.degrees.max() <= most:
+                fitting.append(made)
+    if weights != "metropolis":
+        fitting = [
+            make_topology(made.name, workers, weights=weights, seed=seed) if made.is_fixed else made for made in fitting
+        ]
+    return sorted(fitting, key=lambda made: (made.tenfold_steps, made.messages, made.rho))
 
 
 def _build(spec: Any, workers: int | None, options: Options) -> Topology:
@@ -164,7 +204,8 @@ def _build(spec: Any, workers: int | None, options: Options) -> Topology:
 
     if not is_symmetric(matrix):
         _require_own_weights(name, options)
-        return Topology(name, (matrix := pushing(matrix, name),), directed_rate(matrix, name))
+        matrix = push_sum_weights(matrix, name)
+        return Topology(name, (matrix,), directed_rate(matrix, name))
     # As a mixing matrix, one of zeros and ones would never mix, so it can only mean a graph.
     if np.all(matrix.data == 1):
         require_connected(matrix, name)
@@ -182,7 +223,7 @@ def _varying(name: str, rounds: list[Any], is_random: bool, options: Options) ->
     _require_own_weights(name, options)
     for matrix in rounds:
         matrix.sort_indices()
-    # A matching's W is a projection, so a step leaves x^T mean(W) x of the squared disagreement on average.
+    # A matching's W is a projection, so the expected squared consensus error after a step is x^T mean(W) x.
     rho = math.sqrt(mixing_rate(_mean(rounds), name)) if is_random else period_rate(rounds)
     return Topology(name, tuple(rounds), rho, is_random)
 

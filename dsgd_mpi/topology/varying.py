@@ -23,8 +23,10 @@ def one_peer_exponential(n: int) -> list[Any]:
 
 def tournament(n: int, seed: int) -> list[Any]:
     """The rounds of a round-robin, in which every pair meets once; of a large one, a random few."""
-    random, odd = np.random.default_rng(seed), n - 1 + n % 2
-    seats, i, rounds = random.permutation(n), np.arange(odd), []
+    random = np.random.default_rng(seed)
+    seats = random.permutation(n)
+    odd = n if n % 2 else n - 1  # with an even n, the last seat meets whoever would sit out
+    i, rounds = np.arange(odd), []
     for turn in random.permutation(odd)[:_MOST_MATCHINGS]:
         partner = (2 * turn - i) % odd
         partner[turn] = n - 1 if n > odd else turn

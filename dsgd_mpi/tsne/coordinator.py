@@ -1,4 +1,4 @@
-"""The coordinator's part of an embedding: reading, optimising and writing."""
+"""The coordinator's part of an embedding: reading, optimising, checkpoints and writing."""
 
 import io
 import math
@@ -8,20 +8,44 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
 from ..data.load import Given
 from ..data.location import Location
 from ..data.read import Source
 from ..errors import InputError, counted
 from ..runs import Recorder, as_csv
+from ..runs.archive import Format
 from ..runs.progress import Progress
 from . import starts
-from .checkpoint import Checkpoint
 from .descent import Descent, State
 from .inputs import Inputs, prepare, read_source
-from .objective import Objective
+from .objective import Forces, Objective
+from .optimisers import Dbd, Lbfgs
 from .options import EmbedOptions
 from .result import Embedding, neighbour_preservation
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A new field of a stored class needs a default."""
+
+    options: dict[str, Any]
+    data: Location | None
+    digest: str
+    state: State
+
+    def arguments(self, needs_data: bool, changes: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+        """The data's file and the options with which to go on."""
+        if not needs_data:
+            return None, self.options
+        if self.data is None:
+            raise InputError("this embedding's data came from Python, so pass it again: dsgd_mpi.resume(folder, X)")
+        return self.data.find(changes["out"], "data", [self.digest]), self.options
+
+
+FORMAT = Format(
+    "embedding",
+    {"Layout": Checkpoint, "Place": Location, "State": State, "Dbd": Dbd, "Lbfgs": Lbfgs, "Forces": Forces},
+)
 
 
 @dataclass
@@ -34,33 +58,32 @@ class Coordinator:
 
     def read(self) -> int:
         self.source: Source = read_source(self.given, self.options)
-        self.digest, n = self.source.digest() if self.options.out else "", len(self.source.table)
+        self.digest = self.source.digest() if self.options.out else ""
+        n = len(self.source.table)
         if self.resumed and self.digest != self.resumed.digest:
             raise InputError(f"{self.source.table.source} is not what this run was started on: it has changed")
         self.perplexity = self.options.perplexity or min(30.0, max(1.5, (n - 1) / 3))
-        if n < self.options.dimensions + 3 or self.perplexity >= n - 1:
-            raise InputError(
-                f"{counted(n, 'row')} are too few for a perplexity of {self.perplexity:g}"
-                + f"; try --perplexity {max(1.5, (n - 1) // 3):g}" * (n >= self.options.dimensions + 3)
-            )
+        too_few = f"{counted(n, 'row')} are too few for a perplexity of {self.perplexity:g}"
+        if n < self.options.dimensions + 3:
+            raise InputError(too_few)
+        if self.perplexity >= n - 1:
+            raise InputError(f"{too_few}; try --perplexity {max(1.5, (n - 1) // 3):g}")
         return n
 
     def prepare(self) -> Any:
         self.inputs: Inputs = prepare(self.source, self.given, self.options)
         for line in self.inputs.notes:
             self.progress.note(line)
-        self.start: Array | None = (
-            self.resumed.state.y if self.resumed else starts.start(self.inputs.points, self.options)
-        )
+        self.start = self.resumed.state.y if self.resumed else starts.start(self.inputs.points, self.options)
         return self.inputs.points
 
     def descend(self, objective: Objective, ranks: int) -> Embedding:
         options, n = self.options, len(self.source.table)
         k = min(options.neighbours or min(round(self.perplexity), 1000), n - 1)
-        misses, nearest = objective.calibrate(self.perplexity, k)
-        if tied := int(np.sum(misses > 1e-3)):
+        excess_entropy, nearest = objective.calibrate(self.perplexity, k)
+        if tied := int(np.sum(excess_entropy > 1e-3)):
             self.progress.note(
-                f"{counted(tied, 'row')} have more equally near neighbours than the perplexity, and heed them all"
+                f"{counted(tied, 'row')} have more equally near neighbours than the perplexity, and weigh them equally"
             )
         y = starts.laplacian_eigenmap(objective, n, options) if self.start is None else self.start
         state = self.resumed.state if self.resumed else State.starting(y, self.perplexity, options)
@@ -98,7 +121,8 @@ class Coordinator:
             header = [*"xyz"[: self.options.dimensions], *([labels.name] if labels else [])]
             columns = [*result.embedding.T.tolist(), *([labels.cells] if labels else [])]
             self.recorder.save_file("embedding.csv", as_csv([header, *zip(*columns, strict=True)]).encode())
-            scatter([("", result.summary(), result.embedding)], labels).savefig(picture := io.BytesIO(), dpi=150)
+            picture = io.BytesIO()
+            scatter([("", result.summary(), result.embedding)], labels).savefig(picture, dpi=150)
             self.recorder.save_file("embedding.png", picture.getvalue())
         record = result.summary() | {"options": result.options, "data_sha256": self.digest}
         record["labels"] = labels and {"name": labels.name, "levels": labels.levels}
@@ -112,6 +136,6 @@ class Coordinator:
         options = self.options
         if options.out and options.checkpoint_seconds != "off" and (at_once or time.monotonic() >= self._due):
             if np.isfinite(state.y).all():
-                place = Location.of(self.given.data, options.out)
-                self.recorder.save_checkpoint(Checkpoint(options.record(), place, self.digest, state))
+                location = Location.of(self.given.data, options.out)
+                self.recorder.save_checkpoint(Checkpoint(options.record(), location, self.digest, state))
             self._due = time.monotonic() + options.checkpoint_seconds

@@ -12,20 +12,11 @@ from ..data.schema import Schema, find_all
 from ..data.table import Table
 from ..errors import InputError, counted
 from ..options import Options
-from .components import principal_scores
 from .options import EmbedOptions
 
-_READING = (
-    "target",
-    "ignore",
-    "keep",
-    "categorical",
-    "spellings",
-    "header",
-    "decimal",
-    "date_format",
-    "encoding_version",
-)
+_READING_OPTIONS = (
+    "target", "ignore", "keep", "categorical", "spellings", "header", "decimal", "date_format", "encoding_version",
+)  # fmt: skip
 _MOST_DENSE_CELLS = 1 << 26
 
 
@@ -33,7 +24,7 @@ _MOST_DENSE_CELLS = 1 << 26
 class Labels:
     name: str
     values: Array
-    """Numbers, or places in `levels`; NaN where a cell is empty."""
+    """Numbers, or indices into `levels`; NaN where a cell is empty."""
     levels: list[str] | None
 
     @property
@@ -52,15 +43,17 @@ class Inputs:
 
 
 def read_source(given: Given, options: EmbedOptions) -> Source:
-    return read(given.data, given.y, _reading(options))
+    return read(given.data, given.y, _reading_options(options))
 
 
-def _reading(options: EmbedOptions) -> Options:
-    return Options.of(**{name: getattr(options, name) for name in _READING}, validation="train", standardize=False)
+def _reading_options(options: EmbedOptions) -> Options:
+    return Options.of(
+        **{name: getattr(options, name) for name in _READING_OPTIONS}, validation="train", standardize=False
+    )
 
 
 def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
-    reading = _reading(options)
+    reading = _reading_options(options)
     if reading.target is None and source.target is None:
         reading = replace(reading, target=_natural_target(source.table, given, reading))
     target = Schema.of(source, reading, needs_target=False).match(source)[1]
@@ -71,8 +64,11 @@ def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
         raise InputError(f"all rows of {source.table.source} are the same, so there is nothing to embed")
     constant = data.encoding.columns.width - points.shape[1]
     shape = f"{counted(len(source.table), 'row')}, {counted(points.shape[1], 'feature')}"
-    notes.insert(0, f"{source.table.source}: {shape}" + f", and {constant:,} that are constant" * bool(constant))
-    widest = 1 + int(np.searchsorted(np.cumsum(np.sort(ranges)[::-1] ** 2), 0.99 * (ranges @ ranges)))
+    if constant:
+        shape += f", and {constant:,} that are constant"
+    notes.insert(0, f"{source.table.source}: {shape}")
+    cumulative_ranges_sq = np.cumsum(np.sort(ranges)[::-1] ** 2)
+    widest = 1 + int(np.searchsorted(cumulative_ranges_sq, 0.99 * (ranges @ ranges)))
     if options.scale != "standardize" and widest <= min(3, len(ranges) // 2):
         dwarfing = f"the {counted(widest, 'column')} whose range dwarfs all others"
         if options.scale == "auto":
@@ -85,7 +81,7 @@ def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
     schema = data.encoding.schema
     left_out = [*map(schema.name, schema.ignored)]
     if target is None:
-        hint = "; if a column holds them, name it with --target so that it is no feature" * is_name(given.data)
+        hint = "; if a column holds them, name it with --target so that it is no feature" if is_name(given.data) else ""
         return Inputs(points, None, [*notes, f"no labels{hint}"], left_out)
     notes.append(f"labels: {target.label(0) if source.target is None else 'as given'}")
     return Inputs(points, _labels(target), notes, left_out)
@@ -93,7 +89,8 @@ def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
 
 def _labels(target: Table) -> Labels:
     name, values = target.name(0) if target.names else "label", target.column(0)
-    (codes, spelled), present = target.spellings(0), ~np.isnan(values)
+    codes, spelled = target.spellings(0)
+    present = ~np.isnan(values)
     is_plain = target.levels_of(0) is None and not target.code_like()
     if is_plain and len(np.unique(codes[present])) == len(np.unique(values[present])):
         return Labels(name, values, None)
@@ -122,12 +119,32 @@ def _scaled(points: Matrix, rule: str) -> tuple[Matrix, Array]:
     if not is_sparse(points) or points.shape[0] * points.shape[1] <= min(_MOST_DENSE_CELLS, 30 * points.nnz):
         points = points.toarray() if is_sparse(points) else np.ascontiguousarray(points)
         points -= np.median(points[:: 1 + len(points) // 100], axis=0)  # which an outlier does not move
-    divisor = {"none": 1, "absmax": np.maximum(high - mean, mean - low).max(), "range": high.max() - low.min()}.get(
-        rule
-    )
-    if divisor is None:
+    if rule != "standardize":
+        divisors = {"none": 1, "absmax": np.maximum(high - mean, mean - low).max(), "range": high.max() - low.min()}
+        divisor = divisors[rule]
+    else:
         within_one = points / (high - low)
         variance = lengths_sq(within_one.T) / points.shape[0] - np.asarray(within_one.mean(axis=0)).ravel() ** 2
         divisor = (high - low) * np.sqrt(variance)
     scaled = points / divisor
     return scaled.tocsr() if is_sparse(scaled) else scaled, (high - low) / divisor
+
+
+def principal_scores(points: Matrix, count: int) -> Array:
+    """Scores on up to `count` leading principal components, each signed so that its largest score is positive."""
+    mean, size = np.asarray(points.mean(axis=0)).ravel(), min(points.shape)
+    if size <= max(200, 4 * count):
+        left, singular, _ = np.linalg.svd((points.toarray() if is_sparse(points) else points) - mean, False)
+    else:
+        from scipy.sparse.linalg import LinearOperator, svds
+
+        centred = LinearOperator(
+            points.shape,
+            lambda v: points @ v.ravel() - mean @ v.ravel(),
+            lambda u: u.ravel() @ points - u.sum() * mean,
+            dtype=float,
+        )
+        left, singular, _ = svds(centred, count, v0=np.random.default_rng(0).standard_normal(size), tol=1e-6)
+    leading = [k for k in np.argsort(-singular)[:count] if singular[k] > 1e-9 * singular.max()]
+    scores = left[:, leading] * singular[leading]
+    return np.asarray(scores * np.sign(scores[abs(scores).argmax(axis=0), range(len(leading))]))

@@ -46,7 +46,7 @@ class EmbedOptions(OptionSet):
     dimensions: int = option(2, number(int, 2, 3), "2|3",
         "Of the embedding.")
     perplexity: float | None = option(None, number(float, 1, strictly=True), "NUMBER",
-        "About how many neighbours each row heeds. Default: 30, or a third of the rows if that is less.")
+        "The effective number of each row's neighbours. Default: 30, or a third of the rows if that is less.")
     perplexity_stepping: bool = option(False, switch, "",
         "Spend the first 250 iterations at powers of 2, from half the rows down to the perplexity.")
     init: Any = option("spca", anything, "START",

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ..arrays import Array
-from ..report.page import Section, tables, write_page
+from ..report.page import Section, record_tables, write_page
 from ..report.style import history_curves, literal
 from .inputs import Labels
 
@@ -19,20 +19,14 @@ if TYPE_CHECKING:
 
 _MOST_IN_A_LEGEND, _MOST_CLASSES = 20, 100
 _SCORES = (
-    "kl",
-    "mnp",
-    "mnp_with_self",
-    "iterations",
-    "cost_evaluations",
-    "gradient_evaluations",
-    "seconds",
-    "stop_reason",
-)
+    "kl", "mnp", "mnp_with_self", "iterations", "cost_evaluations", "gradient_evaluations", "seconds", "stop_reason",
+)  # fmt: skip
 
 
 def scatter(pictures: Sequence[tuple[str, dict[str, Any], Array]], labels: Labels | None) -> Figure:
     """Each picture is a name, a result's fields and its points."""
-    side, (n, dimensions) = 1 + (len(pictures) > 1), pictures[0][2].shape
+    side = 1 if len(pictures) == 1 else 2
+    n, dimensions = pictures[0][2].shape
     figure = Figure(figsize=(6.4, 5.6) if side == 1 else (10.4, 9.6), layout="constrained")
     colours, legend = _colours(labels, n)
     order = np.random.default_rng(0).permutation(n)  # or the last class would cover the others
@@ -45,10 +39,7 @@ def scatter(pictures: Sequence[tuple[str, dict[str, Any], Array]], labels: Label
         axes.set(xticks=[], yticks=[], **{"zticks": []} if dimensions == 3 else {})
         axes.set_aspect("equal", "datalim")
     if labels and legend:
-        handles = [
-            Line2D([], [], color=colour, marker="o", linestyle="", label=_short(text))
-            for text, colour in legend.items()
-        ]
+        handles = [Line2D([], [], color=legend[text], marker="o", linestyle="", label=_short(text)) for text in legend]
         figure.legend(handles=handles, title=_short(labels.name), loc="outside right upper", frameon=False)
     elif labels and colours.ndim == 1:
         figure.colorbar(dots, ax=figure.axes, label=_short(labels.name), shrink=0.7)
@@ -61,15 +52,14 @@ def write_embedding_report(
     sections = []
     if arrays:
         labels = record["labels"] and Labels(values=arrays["labels"], **record["labels"])
-        sections.append(
-            Section("The embedding", figure=scatter([("", record, arrays["embedding"])], labels), name="embedding")
-        )
+        figure = scatter([("", record, arrays["embedding"])], labels)
+        sections.append(Section("The embedding", figure=figure, name="embedding"))
     text = "Against the P of that iteration's perplexity, without exaggeration."
     sections.append(Section("KL divergence", text, history_curves(history, "KL", "kl"), "kl"))
     gradient = history_curves(history, "squared gradient", "gradient_sq", record["options"]["epsilon"])
     sections.append(Section("The gradient", figure=gradient, name="gradient"))
-    coordinator = f"{record['stop_reason']}: {record['message']}."
-    return write_page(folder, f"Embedding {folder.resolve().name}", coordinator, sections + tables(record))
+    summary = f"{record['stop_reason']}: {record['message']}."
+    return write_page(folder, f"Embedding {folder.resolve().name}", summary, sections + record_tables(record))
 
 
 def write_comparison(folder: Path, results: dict[str, "Embedding"]) -> Path:
@@ -77,10 +67,9 @@ def write_comparison(folder: Path, results: dict[str, "Embedding"]) -> Path:
     figure = scatter([(name, result.summary(), result.embedding) for name, result in results.items()], first.labels)
     rows = [[name, *(getattr(result, score) for score in _SCORES)] for name, result in results.items()]
     sections = [Section("Pictures", figure=figure, name="compare"), Section("Scores", header=["", *_SCORES], rows=rows)]
-    coordinator = (
-        f"{len(first.embedding):,} rows at perplexity {first.perplexity:g}. mnp is for {first.neighbours} neighbours."
-    )
-    return write_page(folder, "Optimisers, with and without perplexity stepping", coordinator, sections)
+    summary = f"{len(first.embedding):,} rows at perplexity {first.perplexity:g}. "
+    summary += f"mnp is for {first.neighbours} neighbours."
+    return write_page(folder, "Optimisers, with and without perplexity stepping", summary, sections)
 
 
 def _short(text: str) -> str:
@@ -98,9 +87,5 @@ def _colours(labels: Labels | None, n: int) -> tuple[Array, dict[str, Any]]:
     if len(classes) > _MOST_IN_A_LEGEND:
         return colormaps["turbo"](numbers * 0.618 % 1), {}
     palette, cells = colormaps["tab10" if len(classes) <= 10 else "tab20"], labels.cells
-    return palette(numbers), dict(
-        sorted(
-            ((str(cells[row]) or "(empty)", palette(k)) for k, row in enumerate(first)),
-            key=lambda entry: entry[0] if labels.levels else "",
-        )
-    )
+    legend = {str(cells[row]) or "(empty)": palette(k) for k, row in enumerate(first)}
+    return palette(numbers), dict(sorted(legend.items())) if labels.levels else legend

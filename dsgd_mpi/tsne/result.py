@@ -1,4 +1,4 @@
-"""What an embedding hands back."""
+"""The result of an embedding, and its neighbour preservation."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -45,7 +45,7 @@ class Embedding:
 
 
 def neighbour_preservation(before: Array, embedding: Array) -> tuple[float, float]:
-    """mnp@k, the share of a row's k nearest others that stay so; and the same if a row is its own nearest."""
+    """mnp@k, the fraction of k nearest neighbours that the embedding keeps: without, and with, the row itself."""
     from scipy.spatial import KDTree
 
     n, k = before.shape

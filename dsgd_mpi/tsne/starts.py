@@ -1,4 +1,4 @@
-"""Where the points begin. Here and in the optimisers, an embedding has a row for each axis."""
+"""The initial embedding. In this file and in the optimisers, an embedding has a row for each axis."""
 
 from typing import Any
 
@@ -8,19 +8,18 @@ from ..arrays import Array, Matrix
 from ..data.read import is_name, read
 from ..errors import InputError, unknown
 from ..options import Options
-from .components import principal_scores
+from .inputs import principal_scores
 from .objective import Objective
 from .options import EmbedOptions
 
-_NAMED = {"spca": 1e-4, "random": 1e-4, "pca": None, "laplacian": None}
-"""With each one's own deviation."""
+_DEFAULT_DEVIATIONS = {"spca": 1e-4, "random": 1e-4, "pca": None, "laplacian": None}
 
 
 def start(points: Matrix, options: EmbedOptions) -> Array | None:
     """None for the Laplacian eigenmap, which has to wait for P."""
-    name = options.init if isinstance(options.init, str) and options.init in _NAMED else None
+    name = options.init if isinstance(options.init, str) and options.init in _DEFAULT_DEVIATIONS else None
     if name is None:
-        return _scaled(_given(options.init, points.shape[0], options.dimensions), options.init_deviation)
+        return _scaled(_read_start(options.init, points.shape[0], options.dimensions), options.init_deviation)
     if name == "laplacian":
         return None
     y = 1e-4 * np.random.default_rng(options.seed).standard_normal((options.dimensions, points.shape[0]))
@@ -29,8 +28,8 @@ def start(points: Matrix, options: EmbedOptions) -> Array | None:
         # An axis that the data lacks, or that is all one outlier, stays random: a flat one would never unfold.
         for axis, along in enumerate(scores):
             is_flat = np.ptp(np.quantile(along, [0.02, 0.98], method="nearest")) < 1e-4 * along.std()
-            y[axis] = along + is_flat * 1e3 * along.std() * y[axis]
-    return _scaled(y, options.init_deviation or _NAMED[name])
+            y[axis] = along + 1e3 * along.std() * y[axis] if is_flat else along
+    return _scaled(y, options.init_deviation or _DEFAULT_DEVIATIONS[name])
 
 
 def laplacian_eigenmap(objective: Objective, n: int, options: EmbedOptions) -> Array:
@@ -44,9 +43,8 @@ def laplacian_eigenmap(objective: Objective, n: int, options: EmbedOptions) -> A
         return np.asarray(objective.times(v / root) / root + v - 2 * (first @ v) * first)
 
     guess = np.random.default_rng(0).standard_normal(n)
-    _, vectors = eigsh(
-        LinearOperator((n, n), deflated, dtype=float), options.dimensions, which="LA", v0=guess, tol=1e-6
-    )
+    operator = LinearOperator((n, n), deflated, dtype=float)
+    _, vectors = eigsh(operator, options.dimensions, which="LA", v0=guess, tol=1e-6)
     y = vectors.T[::-1] / root
     return _scaled(y / np.linalg.norm(y, axis=1, keepdims=True), options.init_deviation)
 
@@ -56,9 +54,9 @@ def _scaled(y: Array, deviation: float | None) -> Array:
     return np.ascontiguousarray(y * (deviation / y.std(axis=1, ddof=1, keepdims=True) if deviation else 1))
 
 
-def _given(init: Any, n: int, dimensions: int) -> Array:
+def _read_start(init: Any, n: int, dimensions: int) -> Array:
     if is_name(init) and "." not in str(init):
-        raise unknown("start", init, [*_NAMED, "or a file"])
+        raise unknown("start", init, [*_DEFAULT_DEVIATIONS, "or a file"])
     table = read(init, None, Options(), "init ").table
     if len(table) != n or not dimensions <= table.width <= dimensions + 1:  # embedding.csv has the labels too
         raise InputError(f"--init must have {n:,} rows of {dimensions} numbers, not {len(table):,} of {table.width}")

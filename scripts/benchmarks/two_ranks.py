@@ -70,11 +70,11 @@ def _exchange(links, steps):
 
 
 def bare_exchange(start, steps):
-    network = connect()
-    with network.running():
+    communicator = connect()
+    with communicator.running():
         buffers = np.zeros((2, 2, len(start)), start.dtype)
         _exchange(
-            network.link(
+            communicator.link(
                 [(each, [Route(1 - comm.rank, np.array([0]), np.array([1]))]) for each in buffers], len(start)
             ),
             steps,

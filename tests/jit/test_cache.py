@@ -86,7 +86,7 @@ def test_the_folder_is_named_after_every_file_with_compiled_code():
     package = Path(dsgd_mpi.__file__).parent
     for path in package.rglob("*.py"):
         if any(f"@{decorator}\n" in path.read_text() for decorator in ("kernel", "method", "hint")):
-            assert str(path.parent.relative_to(package)) in cache.COMPILED_PACKAGES
+            assert any(path in package.glob(pattern) for pattern in cache.COMPILED_SOURCES)
 
 
 @pytest.mark.slow

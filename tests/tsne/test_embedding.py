@@ -20,8 +20,7 @@ from dsgd_mpi.comm.communicator import Communicator
 from dsgd_mpi.estimators import TSNE
 from dsgd_mpi.reporting import report
 from dsgd_mpi.threads import Threads
-from dsgd_mpi.tsne import descent, pictures
-from dsgd_mpi.tsne.kernels import forces
+from dsgd_mpi.tsne import descent, kernels, pictures
 from dsgd_mpi.tsne.objective import Objective
 from dsgd_mpi.tsne.pairs import Pairs
 
@@ -43,7 +42,7 @@ def no_pictures(monkeypatch):
     monkeypatch.setattr(pictures.Figure, "savefig", lambda *_, **__: None)
 
 
-@pytest.mark.parametrize(("n", "dimensions"), [(7, 2), (700, 3), (forces._TILE + 30, 2)])
+@pytest.mark.parametrize(("n", "dimensions"), [(7, 2), (700, 3), (kernels._TILE + 30, 2)])
 def test_P_the_cost_and_the_gradient_agree_with_scikit_learn(n, dimensions):
     points, perplexity = np.random.default_rng(n).standard_normal((n, 5)), min(n / 2, 30)
     P = their_P(points, perplexity)

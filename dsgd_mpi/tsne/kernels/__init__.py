@@ -1,1 +1,0 @@
-"""The compiled loops over pairs of rows, in float32 so that they vectorise eight wide."""
