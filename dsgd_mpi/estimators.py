@@ -111,7 +111,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         _warn_of_ids([*map(schema.name, schema.ignored)])
         return self
 
-    def _coefficients(self) -> Array:
+    @property
+    def coef_(self) -> Array:
         """With a zero for each column that was left out."""
         used = self.result_.coefficients
         coefficients = np.zeros((len(used), self.n_features_in_))
@@ -181,10 +182,6 @@ class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self.result_.predict_proba(rows)
 
     @property
-    def coef_(self) -> Array:
-        return self._coefficients()
-
-    @property
     def intercept_(self) -> Array:
         return self.result_.intercepts
 
@@ -210,7 +207,7 @@ class DSGDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        return np.asarray(self._coefficients()[0])
+        return np.asarray(super().coef_[0])
 
     @property
     def intercept_(self) -> float:

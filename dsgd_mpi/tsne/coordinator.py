@@ -83,7 +83,7 @@ class Coordinator:
         excess_entropy, nearest = objective.calibrate(self.perplexity, k)
         if tied := int(np.sum(excess_entropy > 1e-3)):
             self.progress.note(
-                f"{counted(tied, 'row')} have more equally near neighbours than the perplexity, and weigh them equally"
+                f"{counted(tied, 'row')} have more equally near neighbours than the perplexity, and weigh those equally"
             )
         y = starts.laplacian_eigenmap(objective, n, options) if self.start is None else self.start
         state = self.resumed.state if self.resumed else State.starting(y, self.perplexity, options)

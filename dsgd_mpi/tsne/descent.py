@@ -154,10 +154,8 @@ class Descent:
         self.observe(row | {"kl": forces.kl, "gradient_sq": gradient_sq})
         state.checks += 1
         if not math.isfinite(forces.kl + gradient_sq):
-            return forces.kl, (
-                "diverged",
-                f"the points flew apart by iteration {state.iteration:,}; lower --learning-rate",
-            )
+            message = f"the points flew apart by iteration {state.iteration:,}; lower --learning-rate"
+            return forces.kl, ("diverged", message)
 
         if state.iteration < self._final_cost_since:
             return forces.kl, None

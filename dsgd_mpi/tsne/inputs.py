@@ -47,9 +47,8 @@ def read_source(given: Given, options: EmbedOptions) -> Source:
 
 
 def _reading_options(options: EmbedOptions) -> Options:
-    return Options.of(
-        **{name: getattr(options, name) for name in _READING_OPTIONS}, validation="train", standardize=False
-    )
+    reading = {name: getattr(options, name) for name in _READING_OPTIONS}
+    return Options.of(**reading, validation="train", standardize=False)
 
 
 def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
