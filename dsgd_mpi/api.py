@@ -167,7 +167,7 @@ def run_from_checkpoint(folder: str | os.PathLike[str], request: Request, comm: 
         kind = ranks.on_root(lambda: kind_of_checkpoints(Path(out).expanduser()))
     if kind != "embedding":
         return run(replace(request, arguments=changes, resumes=True), comm)
-    from .tsne.run import run_embedding
+    from .tsne.api import run_embedding
 
     changes = {"iterations" if option == "max_steps" else option: value for option, value in changes.items()}
     return run_embedding(replace(request, arguments=changes, resumes=True), ranks)

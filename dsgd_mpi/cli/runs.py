@@ -121,11 +121,10 @@ def embed(
     from ..runs import strict_json
     from ..runs.life_cycle import Request
     from ..tsne import api
-    from ..tsne.run import run_embedding
 
     options["out"] = options["out"] or _new_folder(data)
     if not compare:
-        return conclude(run_embedding(Request(Given(data), options), connect()), json)
+        return conclude(api.run_embedding(Request(Given(data), options), connect()), json)
     results = api.compare(Given(data), options)
     last = list(results.values())[-1]
     if last.signal or last.stop_reason == "diverged":

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Matrix
+from ..comm.communicator import Communicator
 from ..data.preprocessing.encoding import Encoding
 from ..data.preprocessing.spellings import category_codes
 from ..data.readers.source import read
-from ..comm.communicator import Communicator
 from ..data.sharding import ShardedRows
 from ..data.table import Table
 from ..errors import InputError
