@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..comm.communicator import Communicator
 from ..errors import InputError, counted, listing
 from ..memory import require_memory
-from ..models.catalogue import Task
+from ..models.catalogue import TargetKind
 from ..options import Options
 from .parts import Part, Parts, read_parts
 from .preprocessing.column_types import learn_kinds, numeric_identifiers
@@ -59,7 +59,7 @@ class Dataset:
 
 
 def load(
-    given: Given, options: Options, task: Task | None, workers: int, comm: Communicator, reader: Reader = read
+    given: Given, options: Options, task: TargetKind | None, workers: int, comm: Communicator, reader: Reader = read
 ) -> Dataset:
     """Read, type the columns, split, scale and shard, on every rank. `task` is None for a model without a target."""
     sources = read_parts(given, options, workers, comm, reader)

@@ -30,7 +30,7 @@ class Neighbours(NamedTuple):
 
     messages: Array
     mixing: Mixing
-    links: Requests
+    requests: Requests
 
     @property
     def state(self) -> dict[str, Array]:
@@ -39,8 +39,8 @@ class Neighbours(NamedTuple):
     @method
     def communicate(self, step: int) -> None:
         r = self.mixing.round_at(step)
-        self.links.post(r)
-        self.links.wait(r)
+        self.requests.post(r)
+        self.requests.wait(r)
 
     @method
     def average(self, step: int, w: int, out: Array) -> None:
@@ -58,7 +58,7 @@ class Compressed(NamedTuple):
 
     messages: Array
     mixing: Mixing
-    links: Requests
+    requests: Requests
     compressor: Compressor
     encoded: Array
     decoded: Array
@@ -79,11 +79,11 @@ class Compressed(NamedTuple):
             for j in range(len(p)):
                 difference[j] = message[j] - p[j]
             self.compressor.encode(difference, self.encoded[w])
-        self.links.post(0)
+        self.requests.post(0)
         for w in range(len(self.messages)):
             fill(self.decoded[w], 0)
             self.compressor.add_decoded(self.encoded[w], 1.0, self.decoded[w])
-        self.links.wait(0)
+        self.requests.wait(0)
 
     @method
     def average(self, step: int, w: int, out: Array) -> None:
@@ -107,7 +107,7 @@ class Everyone(NamedTuple):
 
     messages: Array
     total: Array
-    links: Requests
+    requests: Requests
     workers: int
     local_steps: int
 
@@ -122,8 +122,8 @@ class Everyone(NamedTuple):
         fill(self.total, 0)
         for w in range(len(self.messages)):
             add_scaled(self.messages[w], 1 / self.workers, self.total)
-        self.links.post(0)
-        self.links.wait(0)
+        self.requests.post(0)
+        self.requests.wait(0)
 
     @method
     def average(self, step: int, w: int, out: Array) -> None:

@@ -71,19 +71,19 @@ class Mixer:
         own, width = len(self.own_workers), padded(size, dtype)
         if self.all_reduce:
             messages, total = aligned_zeros((own, width), dtype), aligned_zeros((width,), dtype)
-            links = self.comm.init_allreduce(total[:size])
-            return Everyone(messages, total, links, self.topology.workers, self.local_steps)
+            requests = self.comm.init_allreduce(total[:size])
+            return Everyone(messages, total, requests, self.topology.workers, self.local_steps)
         mixing, routes, rows = self.mixing(dtype)
         if not self.compress:
             messages = aligned_zeros((rows, width), dtype)
-            links = self.comm.init_exchanges([(messages, each) for each in routes], size, label)
-            return Neighbours(messages, mixing, links)
+            requests = self.comm.init_exchanges([(messages, each) for each in routes], size, label)
+            return Neighbours(messages, mixing, requests)
         compressor = make_compressor(self.compress, size)
         encoded = np.zeros((rows, compressor.words), np.int32)
-        links = self.comm.init_exchanges([(encoded, routes[0])], compressor.words, label)
+        requests = self.comm.init_exchanges([(encoded, routes[0])], compressor.words, label)
         messages, decoded, public, mixed_public = (aligned_zeros((own, size), dtype) for _ in range(4))
         gamma = np.dtype(dtype).type(self.consensus_step or compressor.consensus_step)
-        return Compressed(messages, mixing, links, compressor, encoded, decoded, public, mixed_public, gamma)
+        return Compressed(messages, mixing, requests, compressor, encoded, decoded, public, mixed_public, gamma)
 
     def message_bytes(self, size: int, dtype: str) -> int:
         """Of `size` numbers, as they travel."""

@@ -72,7 +72,7 @@ def _steps(
     model: Model,
     penalty: Penalty,
     mixing: Mixing,
-    links: Requests,
+    requests: Requests,
     barrier: SpinBarrier,
     first_step: int,
     batches: Array,
@@ -87,12 +87,12 @@ def _steps(
         following = len(buffers) - 1 - current
         x, x_next = buffers[current], buffers[following]
         r = mixing.round_at(first_step + t)
-        links.post(2 * r + current)
+        requests.post(2 * r + current)
         for i in range(workers):
             w = barrier.first_worker + i
             prefetch_after(model, batches, t, i)
             model.differentiate(x[w], batches[t, i], factors[w], False)
-        links.wait(2 * r + current)
+        requests.wait(2 * r + current)
         barrier.await_others()
         for i in range(workers):
             w = barrier.first_worker + i

@@ -18,7 +18,7 @@ from .._jit.vectors import add_scaled
 from ..arrays import Array, aligned_zeros, padded
 from ..models.linear import Linear
 from ..models.penalties import Ridge
-from ..models.rows import Rows
+from ..models.rows import CompiledRows
 from .barrier import SpinBarrier
 from .sampling import prefetch_after
 from .stepper import Anchor, MethodContext, Stepper
@@ -40,7 +40,7 @@ class _Weights(NamedTuple):
     l2: float
 
     @method
-    def expand(self, rows: Rows, v: Array) -> None:
+    def expand(self, rows: CompiledRows, v: Array) -> None:
         """Turn v, or a copy of it, into the weights themselves."""
         shrink = self.scalars[_SHRINK]
         for j in range(len(v)):

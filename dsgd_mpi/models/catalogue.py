@@ -11,13 +11,13 @@ from .custom import Custom, import_model, is_pytorch
 from .losses import LOSSES, LeastSquares, Logistic, Loss, Softmax
 from .randomness import seeded
 
-Task = Literal["auto", "classes", "quantity", "as given"]
+TargetKind = Literal["auto", "classes", "quantity", "as given"]
 """What a model predicts. A user's own takes numbers as given, and text as class numbers."""
 
 
-def builtin_tasks() -> dict[str, Task | None]:
+def builtin_tasks() -> dict[str, TargetKind | None]:
     """Each built-in model's name, and what it predicts."""
-    tasks: dict[str, Task | None] = {name: loss.task for name, loss in LOSSES.items()}
+    tasks: dict[str, TargetKind | None] = {name: loss.task for name, loss in LOSSES.items()}
     return {"auto": "auto", **tasks, "mlp": "auto", "location": None}
 
 
@@ -52,20 +52,20 @@ def with_defaults(model: Any, options: Options) -> Options:
     return replace(options, standardize=standardize, dtype=options.dtype or default_dtype)
 
 
-def task_of(model: Any, options: Options) -> Task | None:
+def task_of(model: Any, options: Options) -> TargetKind | None:
     """None for a model that has no target."""
     if isinstance(model, str):
         if options.task and builtin_tasks()[model] not in ("auto", options.task):
             raise InputError(f"--model {model} cannot learn --task {options.task}; leave one of them out")
-        return cast(Task | None, options.task or builtin_tasks()[model])
+        return cast(TargetKind | None, options.task or builtin_tasks()[model])
     if is_pytorch(model):
-        return cast(Task, options.task or _task_of_loss(options.loss))
+        return cast(TargetKind, options.task or _task_of_loss(options.loss))
     if not getattr(model, "needs_target", True):
         return None
     return "classes" if options.task == "classes" else "as given"
 
 
-def _task_of_loss(loss: Any) -> Task:
+def _task_of_loss(loss: Any) -> TargetKind:
     from .pytorch.losses import is_for_classes
 
     for_classes = is_for_classes(loss)

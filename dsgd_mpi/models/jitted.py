@@ -14,13 +14,13 @@ import numpy as np
 from .._jit import call, method
 from .._jit.vectors import add_scaled
 from ..arrays import Array, Matrix
-from .rows import Rows, gather, rows_of
+from .rows import CompiledRows, gather, rows_of
 
 
 class Jitted(NamedTuple):
     """A `Model` whose factors are its gradient, followed by room for the batch's targets and rows."""
 
-    rows: Rows
+    rows: CompiledRows
     targets: Array
     size: int
     function: int

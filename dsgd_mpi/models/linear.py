@@ -6,7 +6,7 @@ from .._jit import method
 from ..arrays import Array
 from . import tiles
 from .batch_losses import BatchLoss
-from .rows import DenseRows, Rows, Targets
+from .rows import CompiledRows, DenseRows, Targets
 
 _CACHED_ROWS = 32
 
@@ -14,7 +14,7 @@ _CACHED_ROWS = 32
 class Layer(NamedTuple):
     """The parameters start with the rows of W. Scores and slopes hold the outputs of one row after another."""
 
-    rows: Rows
+    rows: CompiledRows
     size: int
     biases_at: int
     """0 if there are none."""
@@ -107,7 +107,7 @@ class Tiled(Layer):
             tiles.add_blends(self.rows.values, part, len(part), shares, scale, out, self.size, self.rows.width)
 
 
-def make_layer(rows: Rows, outputs: int, biases_at: int) -> Layer:
+def make_layer(rows: CompiledRows, outputs: int, biases_at: int) -> Layer:
     if outputs == 1:
         return SingleOutput(rows, outputs, biases_at)
     kind = Tiled if isinstance(rows, DenseRows) else Layer

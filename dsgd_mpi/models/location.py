@@ -6,13 +6,13 @@ from typing import NamedTuple
 from .._jit import method
 from .._jit.vectors import add_scaled, dot, fill
 from ..arrays import Array
-from .rows import Rows, Targets
+from .rows import CompiledRows, Targets
 
 
 class Location(NamedTuple):
     """A `Model` whose factors are its gradient, followed by room for one row."""
 
-    rows: Rows
+    rows: CompiledRows
     targets: Targets
     chunk: int = 4
 

@@ -110,7 +110,7 @@ class SparseRows(NamedTuple):
             _prefetch_part(self.values[self.starts[i] : self.starts[i + 1]], stage - 2, STAGES - 2)
 
 
-Rows = DenseRows | SparseRows
+CompiledRows = DenseRows | SparseRows
 
 
 class Targets(NamedTuple):
@@ -130,7 +130,7 @@ class Targets(NamedTuple):
                 _prefetch_entry(self.weights, i)
 
 
-def rows_of(features: Matrix, center: Array) -> Rows:
+def rows_of(features: Matrix, center: Array) -> CompiledRows:
     if not is_sparse(features):
         return DenseRows(features.ravel(), features.shape[1])
     narrowest = np.uint16 if features.shape[1] <= 1 << 16 else np.uint32  # a step's time is mostly memory traffic
@@ -140,7 +140,7 @@ def rows_of(features: Matrix, center: Array) -> Rows:
 
 
 @kernel
-def gather(rows: Rows, batch: Array, out: Array) -> None:
+def gather(rows: CompiledRows, batch: Array, out: Array) -> None:
     """Write a batch's centred rows one after another."""
     for i in range(len(batch)):
         row = out[i * rows.width : (i + 1) * rows.width]

@@ -13,7 +13,7 @@ from ..data.readers.dialect import ModelHints
 from ..data.readers.source import Given, Source, file_digest, is_name, read
 from ..errors import ImpossibleError
 from ..methods import Method
-from ..models.catalogue import Task, resolve
+from ..models.catalogue import TargetKind, resolve
 from ..options import Options
 from ..runs.life_cycle import Request
 from ..runs.progress import Progress
@@ -93,7 +93,9 @@ class Runner(Supplier):
         key = _identity(options.topology), options.workers, options.weights, options.rho, seed
         return self._cached("topology", key, lambda: Supplier.topology(self, options, ranks))
 
-    def data(self, given: Given, options: Options, task: Task | None, workers: int, comm: Communicator) -> Dataset:
+    def data(
+        self, given: Given, options: Options, task: TargetKind | None, workers: int, comm: Communicator
+    ) -> Dataset:
         key = tuple(_identity(value) for name, value in vars(options).items() if name not in _NOT_AFFECTING_DATA)
         key += task, workers
         return self._cached("data", key, lambda: load(given, options, task, workers, comm, self._read))

@@ -92,7 +92,7 @@ class Supplier:
         return hosts[: comm.rank].count(hosts[comm.rank])
 
     def data(
-        self, given: Given, options: Options, task: catalogue.Task | None, workers: int, comm: Communicator
+        self, given: Given, options: Options, task: catalogue.TargetKind | None, workers: int, comm: Communicator
     ) -> Dataset:
         return load(given, options, task, workers, comm)
 

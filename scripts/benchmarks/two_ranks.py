@@ -63,10 +63,10 @@ def with_disropt(start, steps, local_step, epochs):
 
 
 @kernel
-def _exchange(links, steps):
+def _exchange(requests, steps):
     for step in range(steps):
-        links.post(step % 2)
-        links.wait(step % 2)
+        requests.post(step % 2)
+        requests.wait(step % 2)
 
 
 def bare_exchange(start, steps):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import InputError, listing
-from ...models.catalogue import Task
+from ...models.catalogue import TargetKind
 from ...options import Options
 from ..cells import key
 from ..parts import Part, Parts
@@ -110,7 +110,7 @@ def text_classes(counts: Counter[str], rule: str | None, where: str) -> list[str
     return classes
 
 
-def learn_target(targets: Parts[Table], task: Task, is_categorical: bool, options: Options) -> tuple[Target, str]:
+def learn_target(targets: Parts[Table], task: TargetKind, is_categorical: bool, options: Options) -> tuple[Target, str]:
     """The target, and the other value for --task if the choice is close."""
     comm = targets.comm
     is_folded = options.encoding_version == 1
@@ -155,7 +155,7 @@ def refuse_identifier(targets: Parts[Table]) -> None:
         targets.comm.refuse(f"{where} comes last, but looks like an ID; name the column to predict with --target")
 
 
-def _kind(targets: Parts[Table], task: Task, options: Options) -> str:
+def _kind(targets: Parts[Table], task: TargetKind, options: Options) -> str:
     if not any(targets.allgather(lambda table: bool(table.texts() or table.code_like()))):
         return "number"
     profile = targets.sum(lambda table: ColumnProfile.of(table, 0, None))
