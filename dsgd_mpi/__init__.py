@@ -8,33 +8,16 @@ from .comm.launcher import launch_of_this_process
 from .comm.shared_memory import avoid_forbidden_reads
 
 if TYPE_CHECKING:
-    from .api import plan, resume, train
-    from .errors import DivergenceError, InputError, StopWarning
-    from .gossip.api import Gossip
-    from .methods import Method
-    from .studies.study import study
-    from .topology import Topology, make_topology
-    from .training.result import Result, load
-    from .tsne.api import embed
+    from .api import plan as plan, resume as resume, train as train
+    from .errors import DivergenceError as DivergenceError, InputError as InputError, StopWarning as StopWarning
+    from .gossip.api import Gossip as Gossip
+    from .methods import Method as Method
+    from .studies.study import study as study
+    from .topology import Topology as Topology, make_topology as make_topology
+    from .training.result import Result as Result, load as load
+    from .tsne.api import embed as embed
 
 __version__ = "0.3.0"
-__all__ = [
-    "DivergenceError",
-    "Gossip",
-    "InputError",
-    "Method",
-    "Result",
-    "StopWarning",
-    "Topology",
-    "embed",
-    "load",
-    "make_topology",
-    "plan",
-    "resume",
-    "study",
-    "train",
-]
-
 _NAMES_BY_MODULE = {
     ".api": ("plan", "resume", "train"),
     ".errors": ("DivergenceError", "InputError", "StopWarning"),
@@ -45,6 +28,7 @@ _NAMES_BY_MODULE = {
     ".training.result": ("Result", "load"),
     ".tsne.api": ("embed",),
 }
+__all__ = sorted(name for names in _NAMES_BY_MODULE.values() for name in names)
 
 if launch_of_this_process():
     report_departure()

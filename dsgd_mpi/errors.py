@@ -1,6 +1,7 @@
 """What a caller can catch, and the wording that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -34,6 +35,17 @@ class StallError(TimeoutError):
 
 class StopWarning(UserWarning):
     """A run ended at the floor or at its budget, without meeting its goal."""
+
+
+@contextmanager
+def as_input_error(kinds: tuple[type[Exception], ...], message: Callable[[Exception], str]) -> Iterator[None]:
+    """Errors of these kinds mean bad input. An `InputError` already says why, and passes."""
+    try:
+        yield
+    except InputError:
+        raise
+    except kinds as error:
+        raise InputError(message(error)) from error
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

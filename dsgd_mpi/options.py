@@ -24,9 +24,9 @@ MOST_WORKERS = 100_000
 
 
 def _widths(value: Any) -> tuple[int, ...]:
+    widths = [value] if isinstance(value, Real) else value
     try:
-        widths = [value] if isinstance(value, Real) else value.split(",") if isinstance(value, str) else value
-        return tuple(map(COUNT, widths))
+        return tuple(map(COUNT, widths.split(",") if isinstance(widths, str) else widths))
     except ValueError:
         raise ValueError("layer widths, as in 128,64") from None
 

@@ -3,22 +3,3 @@
 from .cache import kind_of, warm_up
 from .intrinsics import call, fused, in_libc, observe, prefetch, publish, same_bits
 from .jit import compile_as, entry_point, hint, inlined, kernel, method, specialised
-
-__all__ = [
-    "call",
-    "compile_as",
-    "entry_point",
-    "fused",
-    "hint",
-    "in_libc",
-    "inlined",
-    "kernel",
-    "kind_of",
-    "method",
-    "observe",
-    "prefetch",
-    "publish",
-    "same_bits",
-    "specialised",
-    "warm_up",
-]

@@ -11,6 +11,7 @@ import typer
 from ..comm.launcher import is_first_process, launched_as
 from ..errors import counted, printable
 from .options import Json
+from .output import as_json
 
 _MOST_HOSTS_SHOWN = 8
 _VERDICTS = {True: ", matches the library", False: ", does not match the library", None: ""}
@@ -30,11 +31,10 @@ def doctor(
     Start it as you would start `dsgd train`: under mpirun or srun, or alone.
     """
     from ..doctor.examination import examine
-    from ..runs import strict_json
 
     report = examine(ranks, stall_seconds)
     if is_first_process():
-        print(strict_json(report) if json else _description(report), flush=True)
+        print(as_json(report) if json else _description(report), flush=True)
     elif not report["healthy"]:  # perhaps on this host only, and without MPI there is no way to tell the first
         problem = report["findings"][0]["problem"]
         print(f"rank {launched_as()[0]} on {platform.node()}: {problem}", file=sys.stderr, flush=True)

@@ -34,13 +34,17 @@ def show(text: str, end: str = "\n") -> None:
         raise InputError(f"standard output cannot hold {error.object[error.start]!r}; set PYTHONUTF8=1") from error
 
 
-def conclude(result: "Result | Embedding", json: bool) -> None:
-    """Print a run's summary, and exit with its code."""
+def as_json(value: Any) -> str:
     from ..runs import strict_json
 
+    return strict_json(value)
+
+
+def conclude(result: "Result | Embedding", json: bool) -> None:
+    """Print a run's summary, and exit with its code."""
     # Only one rank gives the exit code, because Open MPI takes any rank's for a crash and kills the rest.
     if is_first_process():
-        show(strict_json(result.summary()) if json else _summary(result))
+        show(as_json(result.summary()) if json else _summary(result))
         if json and result.exit_code:
             print(f"{result.stop_reason}: {printable(result.message)}", file=sys.stderr)
         raise typer.Exit(result.exit_code)

@@ -4,13 +4,14 @@ import math
 import shlex
 import textwrap
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from ..comm.launcher import is_first_process
 from ..declaring import flag
 from ..errors import counted, duration, printable
 from .options import Data, Json, with_options
-from .output import show
+from .output import as_json, show
 
 if TYPE_CHECKING:
     from ..training.planning.bounds import Bound
@@ -24,13 +25,11 @@ def plan(data: Data, json: Json = False, **options: Any) -> None:
     Takes the options of train. Without --epsilon, it plans for 1% of the squared gradient at the start.
     """
     from .. import api
-    from ..runs import strict_json
 
     result = api.plan(data, **options)
-    if is_first_process() and json:
-        show(strict_json(result.summary()))
-    elif is_first_process():
-        show("\n".join([*_facts(result), *_bounds(result), *_advice(result, data, options)]))
+    if is_first_process():
+        lines = chain(_facts(result), _bounds(result), _advice(result, data, options))
+        show(as_json(result.summary()) if json else "\n".join(lines))
 
 
 def _facts(plan: "Plan") -> Iterator[str]:

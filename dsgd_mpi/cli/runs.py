@@ -13,7 +13,7 @@ from ..errors import printable
 from ..options import Options
 from ..tsne.options import EmbedOptions
 from .options import Data, Json, with_options
-from .output import conclude, show
+from .output import as_json, conclude, show
 
 if TYPE_CHECKING:
     from ..tsne.result import Embedding
@@ -78,14 +78,14 @@ def predict(
     **reading: Any,
 ) -> None:
     """Print a trained model's predictions as CSV, a row for each row of DATA."""
-    from ..runs import as_csv, strict_json
+    from ..runs import as_csv
     from ..training.result import load
 
     if not is_first_process():
         return
     result = load(run, model)
     if json:
-        show(strict_json(result.evaluate(data, **reading)))
+        show(as_json(result.evaluate(data, **reading)))
         return
     predictor = result.predictor
     scores = predictor.scores(predictor.read(data, **reading)[0])
@@ -118,7 +118,6 @@ def embed(
     """
     from ..comm.connect import connect
     from ..data.readers.source import Given
-    from ..runs import strict_json
     from ..runs.life_cycle import Request
     from ..tsne import api
 
@@ -132,7 +131,7 @@ def embed(
     if not is_first_process():
         return None
     if json:
-        show(strict_json({name: result.summary() for name, result in results.items()}))
+        show(as_json({name: result.summary() for name, result in results.items()}))
     else:
         show(f"{_comparison(results)}\n\nreport in {printable(options['out'])}/report.html")
     raise typer.Exit(max(result.exit_code for result in results.values()))

@@ -10,7 +10,7 @@ from .. import signals
 from ..comm.launcher import is_first_process
 from ..errors import printable
 from .options import Json
-from .output import show
+from .output import as_json, show
 
 if TYPE_CHECKING:
     from ..studies.tables import Study
@@ -29,7 +29,6 @@ def study(
 
     Under mpirun the runs are spread over the ranks. The same command goes on with a study that was interrupted.
     """
-    from ..runs import strict_json
     from ..studies.study import study
 
     out = out or Path("studies", file.stem)
@@ -41,7 +40,7 @@ def study(
         raise typer.Exit(5) from None
     if is_first_process():
         facts = {"out": str(out), "runs": len(result.runs), "summary": result.summary}
-        show(strict_json(facts) if json else f"{_table(result)}\n\nreport in {printable(str(out / 'report.html'))}")
+        show(as_json(facts) if json else f"{_table(result)}\n\nreport in {printable(str(out / 'report.html'))}")
 
 
 def _table(result: "Study") -> str:

@@ -10,6 +10,7 @@ from ..comm.launcher import is_first_process
 from ..errors import InputError, counted, printable
 from ..options import Options
 from .options import Json, with_options
+from .output import as_json
 
 if TYPE_CHECKING:
     from ..topology import Topology
@@ -32,8 +33,7 @@ def topology(
     **options: Any,
 ) -> None:
     """Show how fast a topology mixes: rho, the spectral gap and the degrees."""
-    from ..runs import strict_json
-    from ..topology import make_topology
+    from ..topology.topology import compare as rank_families, make_topology
 
     if not is_first_process():
         return
@@ -41,8 +41,11 @@ def topology(
     if (compare and describes) or (not compare and (spec is None or max_degree)):
         raise InputError("give either a SPEC, with --matrix, --plot or --rho, or --compare, with --max-degree")
     if spec is None:
-        ranked = _ranked(Options.of(**options), max_degree)
-        print(strict_json({"topologies": [_facts(graph) for graph in ranked]}) if json else _ranking(ranked))
+        checked = Options.of(**options)
+        if not checked.workers or checked.workers < 2:
+            raise InputError("--compare needs --workers, of at least 2")
+        ranked = rank_families(checked.workers, max_degree, checked.weights, checked.seed)
+        print(as_json({"topologies": [_facts(graph) for graph in ranked]}) if json else _ranking(ranked))
         return
     if plot and plot.suffix[1:].lower() not in ("png", "svg", "pdf", "jpg"):
         raise InputError(f"cannot draw to {plot}; end the name in .png, .svg or .pdf")
@@ -58,15 +61,7 @@ def topology(
             draw(graph).savefig(plot, dpi=120)
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from error
-    print(strict_json(_facts(graph)) if json else _description(graph))
-
-
-def _ranked(options: Options, max_degree: int | None) -> list["Topology"]:
-    from ..topology.topology import compare
-
-    if (options.workers or 0) < 2:
-        raise InputError("--compare needs --workers, of at least 2")
-    return compare(options.workers or 2, max_degree, options.weights, options.seed)
+    print(as_json(_facts(graph)) if json else _description(graph))
 
 
 def _write_matrix(graph: "Topology", path: Path) -> None:

@@ -1,7 +1,7 @@
 """The ranks of a run, in the case where there is one. `mpi.py` has the general case."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
 
@@ -53,15 +53,13 @@ class Communicator:
     def share(self, workers: int) -> range:
         return range(*self.blocks(workers)[self.rank : self.rank + 2])
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> AbstractContextManager[None]:
         """Span a run. An exception that the ranks did not agree on ends the whole job."""
-        yield
+        return nullcontext()
 
-    @contextmanager
-    def watched(self, seconds: float, advice: str = "") -> Iterator[None]:
+    def watched(self, seconds: float, advice: str = "") -> AbstractContextManager[None]:
         """Within this, a rank that has waited `seconds` ends the job, with `advice` in its message."""
-        yield
+        return nullcontext()
 
     def on_each(self, task: Callable[[], T]) -> T:
         """Run a task on every rank. If it meets bad input on any, all raise the same `InputError`."""

@@ -144,8 +144,10 @@ def of_links(links: list[Link]) -> Iterator[Finding]:
 
 def speed(latency: float, bandwidth: float) -> str:
     delay = f"{latency * 1e6:.3g} us" if latency < 999e-6 else f"{latency * 1e3:,.1f} ms"
-    scale, unit = (1e9, "GB") if bandwidth > 999e6 else (1e6, "MB") if bandwidth > 999e3 else (1e3, "kB")
-    return f"{delay}, {bandwidth / scale:.3g} {unit}/s"
+    for scale, unit in (1e9, "GB"), (1e6, "MB"):
+        if bandwidth > 0.999 * scale:
+            return f"{delay}, {bandwidth / scale:.3g} {unit}/s"
+    return f"{delay}, {bandwidth / 1e3:.3g} kB/s"
 
 
 def numbered(noun: str, numbers: list[int]) -> str:

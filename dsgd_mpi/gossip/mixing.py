@@ -12,6 +12,8 @@ from ..arrays import Array
 from ..comm.communicator import Route
 from ..topology import Topology
 
+_Tables = tuple[tuple[Array, Array, Array, Array, Array], list[list[Route]], int]
+
 
 class Mixing(NamedTuple):
     """Each round's matrix, over a buffer whose rows are this rank's workers and then their remote neighbours.
@@ -78,17 +80,12 @@ class Mixing(NamedTuple):
                 out[j] += a * left[j] + b * right[j]
 
 
-class Tables(NamedTuple):
-    arrays: tuple[Array, Array, Array, Array, Array]
-    """The first five fields of a `Mixing`."""
-    routes: list[list[Route]]
-    """For each round."""
-    buffer_rows: int
-
-
 @lru_cache(maxsize=32)  # for the runs of a study
-def mixing_tables(topology: Topology, blocks: tuple[int, ...], rank: int, dtype: str, with_identity: bool) -> Tables:
-    """For the rank that holds the workers from `blocks[rank]` up to `blocks[rank + 1]`."""
+def mixing_tables(topology: Topology, blocks: tuple[int, ...], rank: int, dtype: str, with_identity: bool) -> _Tables:
+    """The first five fields of a `Mixing`, each round's routes, and the rows that a buffer needs.
+
+    They are for the rank that holds the workers from `blocks[rank]` up to `blocks[rank + 1]`.
+    """
     matrices = list(topology.rounds)
     if with_identity:
         matrices.append(sparse.eye_array(topology.workers, format="csr"))
@@ -101,7 +98,7 @@ def mixing_tables(topology: Topology, blocks: tuple[int, ...], rank: int, dtype:
         np.concatenate([each.weights for each in rounds]).astype(dtype),
         np.concatenate([each.edges for each in rounds]),
     )
-    return Tables(arrays, [each.routes for each in rounds], max(each.buffer_rows for each in rounds))
+    return arrays, [each.routes for each in rounds], max(each.buffer_rows for each in rounds)
 
 
 class _Round:

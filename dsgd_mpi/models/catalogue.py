@@ -59,19 +59,12 @@ def task_of(model: Any, options: Options) -> TargetKind | None:
             raise InputError(f"--model {model} cannot learn --task {options.task}; leave one of them out")
         return cast(TargetKind | None, options.task or builtin_tasks()[model])
     if is_pytorch(model):
-        return cast(TargetKind, options.task or _task_of_loss(options.loss))
+        from .pytorch.losses import task_of_loss
+
+        return cast(TargetKind, options.task or task_of_loss(options.loss))
     if not getattr(model, "needs_target", True):
         return None
     return "classes" if options.task == "classes" else "as given"
-
-
-def _task_of_loss(loss: Any) -> TargetKind:
-    from .pytorch.losses import is_for_classes
-
-    for_classes = is_for_classes(loss)
-    if for_classes is None:
-        return "auto"
-    return "classes" if for_classes else "quantity"
 
 
 def needs_classes(model: Any, options: Options, features: int) -> bool:

@@ -158,16 +158,10 @@ class Interpreted(Seeded):
         super().__init__(seed)
         self.loss, self.gradient, self.direction = map(_taking_seed, functions)
         self.size, self.features, self.center, self.targets = size, features, center, targets
-
-    @property
-    def chunk(self) -> int:
-        return max(1, (1 << 18) // int(self.features.shape[1]))
+        self.chunk = max(1, (1 << 18) // int(features.shape[1]))
 
     def factor_count(self, batch_size: int) -> int:
         return self.size
-
-    def prefetch(self, row: int, stage: int) -> None:
-        pass
 
     def differentiate(self, x: Array, batch: Array, factors: Array, with_loss: bool) -> float:
         rows = dense(self.features[batch], self.center)

@@ -57,6 +57,9 @@ class Seeded:
         self._turns: Iterator[tuple[int, int]] = iter(())
         self._selected: tuple[int, int] | None = None
 
+    def prefetch(self, row: int, stage: int) -> None:
+        """Only compiled models gain by it."""
+
     @contextmanager
     def stepping(self, keys: Array, steps: range, gradients_a_step: int = 1) -> Iterator[None]:
         """Span some steps of the workers that have these keys. They take turns, unless `select` says otherwise."""

@@ -61,6 +61,7 @@ def _draw_spectrum(axes: Any, topology: Topology) -> None:
     moduli = topology.spectrum
     axes.plot(np.arange(1, len(moduli) + 1), moduli, ".", color=line(0)["color"])
     axes.axhline(math.sqrt(topology.rho), linewidth=1, color=line(1)["color"], label="√rho")
-    what = "eigenvalue modulus" if topology.is_fixed else "gain of a step" if topology.is_random else "gain of a period"
+    gain = "gain of a step" if topology.is_random else "gain of a period"
+    what = "eigenvalue modulus" if topology.is_fixed else gain
     axes.set(xlabel="mode, from the slowest", ylabel=what, ylim=(-0.03, 1.03))
     axes.legend(frameon=False)

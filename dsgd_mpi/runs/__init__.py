@@ -1,6 +1,4 @@
 """A run's life cycle, and the folders of runs and studies. docs/results.md and docs/studies.md have the formats."""
 
-from .files import FORMAT_VERSION, as_csv, strict_json
+from .files import as_csv, strict_json
 from .folder import Recorder, RunFolder, read_run
-
-__all__ = ["FORMAT_VERSION", "Recorder", "RunFolder", "as_csv", "read_run", "strict_json"]

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..errors import InputError
 
 FORMAT_VERSION = 2
 DRAFT = "draft.partial"
+DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.]+$)")
 
 

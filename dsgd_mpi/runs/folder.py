@@ -6,7 +6,6 @@ import os
 import platform
 import struct
 import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from itertools import islice
@@ -16,9 +15,9 @@ from typing import IO, Any
 import numpy as np
 
 from ..arrays import Array
-from ..errors import InputError, counted
+from ..errors import InputError, as_input_error, counted
 from .archive import Format, read_kind, read_tree, write_tree
-from .files import DRAFT, hold, replacing, require_known_format, stamp, strict_json, writing
+from .files import DAMAGE, DRAFT, hold, replacing, require_known_format, stamp, strict_json, writing
 
 _LATEST, _PREVIOUS = "checkpoint.npz", "checkpoint-previous.npz"
 _LIBRARIES = ("numpy", "scipy", "numba", "networkx", "mpi4py")
@@ -207,12 +206,10 @@ class RunFolder(Recorder):
             return  # the result from before the run was resumed is worth more
         stamped = stamp()
         stamped["versions"] |= {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-        with self._writing():
-            if record["stop_reason"] != "diverged":
-                with replacing(self.path / "model.npz") as file:
-                    np.savez(file, allow_pickle=False, **arrays)
-            with replacing(self.path / "run.json") as file:
-                file.write(strict_json(stamped | {"kind": self.stored.kind} | record, 1).encode() + b"\n")
+        if record["stop_reason"] != "diverged":
+            with self._writing(), replacing(self.path / "model.npz") as file:
+                np.savez(file, allow_pickle=False, **arrays)
+        self.save_file("run.json", strict_json(stamped | {"kind": self.stored.kind} | record, 1).encode() + b"\n")
 
     def close(self) -> None:
         if self._history:
@@ -258,7 +255,7 @@ def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Array] | None, Arr
     if not (folder / "run.json").is_file():
         remedy = "; finish it with dsgd resume" if has_checkpoint(folder) else ""
         raise InputError(f"{folder} is not the folder of a finished run: it has no run.json{remedy}")
-    try:
+    with as_input_error(DAMAGE, lambda error: f"the run in {folder} is damaged: {error!r}"):
         record = json.loads((folder / "run.json").read_bytes())
         require_known_format(record, folder)
         kind = record.setdefault("kind", "embedding" if "kl" in record else "training")  # format 1 stores none
@@ -272,7 +269,3 @@ def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Array] | None, Arr
             return record, None, history
         with np.load(folder / "model.npz", allow_pickle=False) as archive:
             return record, dict(archive), history
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"the run in {folder} is damaged: {error!r}") from error

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, listing
-from .files import DRAFT, as_csv, hold, replacing, require_known_format, stamp, strict_json, writing
+from ..errors import InputError, as_input_error, listing
+from .files import DAMAGE, DRAFT, as_csv, hold, replacing, require_known_format, stamp, strict_json, writing
 
 _DESCRIPTION, _JOURNAL = "study.json", "runs.jsonl"
 
@@ -65,13 +65,9 @@ def encoding_version(folder: Path) -> int | None:
 
 
 def read_study(folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    try:
+    with as_input_error(DAMAGE, lambda error: f"the study in {folder} is damaged: {error!r}"):
         description = json.loads((folder / _DESCRIPTION).read_bytes())
         require_known_format(description, folder)
         if absent := {"cells", "seeds", "varied"} - description.keys():
             raise KeyError(listing(absent))
         return description, [json.loads(line) for line in (folder / _JOURNAL).read_bytes().split(b"\n")[:-1]]
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"the study in {folder} is damaged: {error!r}") from error

@@ -21,7 +21,7 @@ from ..threads import one_thread
 from ..topology import ALL_REDUCE, Topology
 from ..topology.families import FAMILIES
 from ..training.engine import Engine
-from ..training.problem import Problem, Supplier, set_up
+from ..training.problem import Supplier, set_up
 from ..training.result import Result
 from ..training.run import run_training
 from .cost import Workload
@@ -58,7 +58,7 @@ class Runner(Supplier):
         return {"cell": cell.key, "seed": seed} | result.summary() | extras
 
     def workload(self, cell: Cell, seed: int) -> Workload:
-        problem = self._problem(Options.of(**cell.options, seed=seed))
+        problem = set_up(self.grid.given, Options.of(**cell.options, seed=seed), Communicator(), self)
         with one_thread(), np.errstate(all="ignore"):
             engine = Engine(problem, Communicator(), Progress(False))
             step_seconds, check_seconds = engine.pace()
@@ -112,9 +112,6 @@ class Runner(Supplier):
             del cache[next(iter(cache))]
         return cast(T, cache[key])
 
-    def _problem(self, options: Options) -> Problem:
-        return set_up(self.grid.given, options, Communicator(), self)
-
     def _bound(self, result: Result, options: Options) -> float | None:
         """The proved bound on the mean tau for this run's split, if it is the paper's algorithm and has one."""
         if result.bound:
@@ -124,7 +121,7 @@ class Runner(Supplier):
         from ..training.planning.bounds import Bounds
         from ..training.planning.facts import Facts
 
-        problem = self._problem(options)
+        problem = set_up(self.grid.given, options, Communicator(), self)
         with one_thread(), np.errstate(all="ignore"):
             facts = Facts(problem, Progress(False), proved_only=True)
             if not facts.statuses:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.readers.text import format_suffix, read_unpacked, read_utf8, reading
-from ..errors import InputError
+from ..errors import InputError, as_input_error
 from ..options import Options
 from .edge_list import is_edge_list, read_edge_list, split_lines, without_comment
 
@@ -26,13 +26,8 @@ def read(path: Path) -> Any:
     suffix = format_suffix(path)
     if suffix in _FORMATS:
         name, reader = _FORMATS[suffix]
-        with reading(path):
-            try:
-                content = reader(path)
-            except InputError:
-                raise
-            except (ParseError, nx.NetworkXError, LookupError, ValueError, TypeError, AttributeError) as error:
-                raise InputError(f"{path} is not valid {name}: {error}") from error
+        with reading(path), as_input_error(_INVALID, lambda error: f"{path} is not valid {name}: {error}"):
+            content = reader(path)
         return adjacency(content, str(path)) if isinstance(content, nx.Graph) else square(content, str(path))
 
     text = read_utf8(path)
@@ -117,5 +112,6 @@ _FORMATS: dict[str, tuple[str, Callable[[Path], Any]]] = {
     ".npy": ("as a NumPy array", lambda path: np.load(path, allow_pickle=False)),
     ".npz": ("as a sparse matrix of scipy's", sparse.load_npz),
 }
+_INVALID = (ParseError, nx.NetworkXError, LookupError, ValueError, TypeError, AttributeError)
 _TABLES = (".csv", ".tsv", ".txt")
 SUFFIXES = (".edgelist", ".edges", *_TABLES, *_FORMATS)

@@ -16,7 +16,7 @@ from ..runs.life_cycle import Request, open_run, raise_for
 from ..threads import usual_threads
 from .coordinator import FORMAT, Coordinator
 from .objective import Objective
-from .options import EmbedOptions, with_preset
+from .options import PRESETS, EmbedOptions
 from .pairs import Pairs, pairs_before
 from .result import Embedding
 
@@ -52,7 +52,8 @@ def embed(X: Any, y: Any = None, *, comm: Any = None, **options: Any) -> Embeddi
 
 def run_embedding(request: Request, comm: Communicator) -> Embedding:
     if not request.resumes:
-        request = replace(request, arguments=with_preset(request.arguments))
+        preset = PRESETS.get(str(request.stated.get("preset")), {})
+        request = replace(request, arguments=preset | request.stated)
     with open_run(request, comm, EmbedOptions, FORMAT) as run:
         options = run.options
         coordinator = Coordinator(run.given, options, run.recorder, run.progress, run.resumed)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..data.readers.source import Given, Location, Source
+from ..data.readers.source import Given, Location, Source, read
 from ..errors import InputError, counted
 from ..runs import Recorder, as_csv
 from ..runs.archive import Format
 from ..runs.progress import Progress
 from . import starts
 from .descent import Descent, State
-from .inputs import Inputs, prepare, read_source
+from .inputs import Inputs, prepare, reading_options
 from .objective import Forces, Objective
 from .optimisers import Dbd, Lbfgs
 from .options import EmbedOptions
@@ -55,7 +55,7 @@ class Coordinator:
     resumed: Checkpoint | None
 
     def read(self) -> int:
-        self.source: Source = read_source(self.given, self.options)
+        self.source: Source = read(self.given.data, self.given.y, reading_options(self.options))
         self.digest = self.source.digest() if self.options.out else ""
         n = len(self.source.table)
         if self.resumed and self.digest != self.resumed.digest:

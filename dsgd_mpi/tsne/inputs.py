@@ -1,5 +1,6 @@
 """From a source of rows to the points that are embedded, and their labels."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from ..arrays import Array, Matrix, is_sparse, lengths_sq
 from ..comm.communicator import Communicator
 from ..data.dataset import load
 from ..data.preprocessing.encoding import Schema, find_all
-from ..data.readers.source import Given, Source, is_name, read
+from ..data.readers.source import Given, Source, is_name
 from ..data.table import Table
 from ..errors import InputError, counted
 from ..options import Options
@@ -29,9 +30,10 @@ class Labels:
 
     @property
     def cells(self) -> list[str | float]:
-        known = np.nan_to_num(self.values).tolist()
-        shown = [self.levels[int(v)] if self.levels else int(v) if v.is_integer() else v for v in known]
-        return ["" if is_empty else cell for cell, is_empty in zip(shown, np.isnan(self.values), strict=True)]
+        if self.levels:
+            return ["" if math.isnan(code) else self.levels[int(code)] for code in self.values.tolist()]
+        numbers = [int(value) if value.is_integer() else value for value in self.values.tolist()]
+        return ["" if math.isnan(value) else value for value in numbers]
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,13 @@ class Inputs:
     left_out: list[str]
 
 
-def read_source(given: Given, options: EmbedOptions) -> Source:
-    return read(given.data, given.y, _reading_options(options))
-
-
-def _reading_options(options: EmbedOptions) -> Options:
+def reading_options(options: EmbedOptions) -> Options:
     reading = {name: getattr(options, name) for name in _READING_OPTIONS}
     return Options.of(**reading, validation="train", standardize=False)
 
 
 def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
-    reading = _reading_options(options)
+    reading = reading_options(options)
     if reading.target is None and source.target is None:
         reading = replace(reading, target=_natural_target(source.table, given, reading))
     target = Schema.of(source, reading, needs_target=False).match(source)[1]

@@ -93,8 +93,3 @@ class EmbedOptions(OptionSet):
     quiet: bool = Options.like("quiet")
     encoding_version: int = Options.like("encoding_version")
     # fmt: on
-
-
-def with_preset(arguments: dict[str, Any]) -> dict[str, Any]:
-    stated = {name: value for name, value in arguments.items() if value is not None}
-    return PRESETS.get(str(stated.get("preset")), {}) | stated

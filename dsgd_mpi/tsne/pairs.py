@@ -19,7 +19,8 @@ _EXACT = 2.0**52  # whole numbers add up without rounding to twice this
 def chunk_bounds(n: int) -> Array:
     """Chunks of rows with equally many pairs. They depend only on n, so results do not depend on the ranks."""
     count = max(1, min(n * n // (2 * _LEAST_PAIRS_A_CHUNK), n // _ROWS_A_CHUNK))
-    count -= count % (12 if count > 12 else 2 if count > 2 else 1)  # to divide evenly
+    if count > 2:
+        count -= count % (12 if count > 12 else 2)  # to divide evenly among ranks and threads
     return np.array([round(n * math.sqrt(chunk / count)) for chunk in range(count + 1)])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -13,9 +13,7 @@ from ..arrays import Array
 from ..report.page import Section, record_tables, write_page
 from ..report.style import history_curves, literal
 from .inputs import Labels
-
-if TYPE_CHECKING:
-    from .result import Embedding
+from .result import Embedding
 
 _MOST_IN_A_LEGEND, _MOST_CLASSES = 20, 100
 _SCORES = (
@@ -62,7 +60,7 @@ def write_embedding_report(
     return write_page(folder, f"Embedding {folder.resolve().name}", summary, sections + record_tables(record))
 
 
-def write_comparison(folder: Path, results: dict[str, "Embedding"]) -> Path:
+def write_comparison(folder: Path, results: dict[str, Embedding]) -> Path:
     first = next(iter(results.values()))
     figure = scatter([(name, result.summary(), result.embedding) for name, result in results.items()], first.labels)
     rows = [[name, *(getattr(result, score) for score in _SCORES)] for name, result in results.items()]

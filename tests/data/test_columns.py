@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import train
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse

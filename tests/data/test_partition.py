@@ -2,8 +2,7 @@ import numpy as np
 import plain
 import pytest
 from helpers import steps, train
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
 from dsgd_mpi.data.sharding import hold_out, shards

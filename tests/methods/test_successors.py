@@ -5,8 +5,7 @@ import numpy as np
 import plain
 import pytest
 from helpers import steps, train
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 import dsgd_mpi

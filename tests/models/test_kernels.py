@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
 from dsgd_mpi.models import batch_losses, losses, tiles

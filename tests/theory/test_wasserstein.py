@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from dsgd_mpi.theory import generalisation
-from dsgd_mpi.theory import wasserstein as module
+from dsgd_mpi.theory import generalisation, wasserstein as module
 from dsgd_mpi.theory.wasserstein import wasserstein
 
 

@@ -5,8 +5,7 @@ import networkx as nx
 import numpy as np
 import plain
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
 from dsgd_mpi import make_topology

@@ -16,7 +16,7 @@ from ..architectures import Architecture
 from ..protocol import Buffers, Model
 from ..randomness import GLOBAL_GENERATORS, seeded
 from . import state
-from .losses import checked_loss, is_for_classes
+from .losses import checked_loss, task_of_loss
 
 
 class Torch(Architecture):
@@ -104,8 +104,8 @@ class Torch(Architecture):
 def needs_classes(model: Any, options: Options, features: int) -> bool:
     """Whether the module or its loss rules out a quantity as the target."""
     _, own_loss, outputs = _build_and_try(model, options, features, classes=0)
-    by_loss = is_for_classes(options.loss or own_loss)
-    return outputs.shape[1] > 1 if by_loss is None else by_loss
+    task = task_of_loss(options.loss or own_loss)
+    return outputs.shape[1] > 1 if task == "auto" else task == "classes"
 
 
 @contextmanager

@@ -53,10 +53,11 @@ def checked_loss(loss: Any, module: nn.Module, outputs: torch.Tensor, classes: i
     return loss or default, are_probabilities
 
 
-def is_for_classes(loss: Any) -> bool | None:
-    """None for a loss of the user's own, or none."""
-    name = _name(loss)
-    return _KNOWN[name][1] != _QUANTITY if name else None
+def task_of_loss(loss: Any) -> str:
+    """`auto` for a loss of the user's own, or none."""
+    if (name := _name(loss)) is None:
+        return "auto"
+    return "quantity" if _KNOWN[name][1] == _QUANTITY else "classes"
 
 
 def _name(loss: Any) -> str | None:

@@ -24,10 +24,6 @@ class Replica:
     def __init__(self, module: nn.Module) -> None:
         self.module, self.trained = module, state.trained(module)
 
-    def move_to(self, views: list[torch.Tensor]) -> None:
-        for tensor, view in zip(self.trained, views, strict=True):
-            tensor.data = view
-
     def take_gradients(self) -> list[torch.Tensor]:
         gradients = [torch.zeros_like(tensor) if tensor.grad is None else tensor.grad for tensor in self.trained]
         for tensor in self.trained:
@@ -58,9 +54,6 @@ class TorchModel(Seeded):
     def factor_count(self, batch_size: int) -> int:
         return 1
 
-    def prefetch(self, row: int, stage: int) -> None:
-        pass
-
     def workers_buffers(self) -> list[Buffers]:
         self._require_frozen()
         return [state.buffers_of(worker.module) for worker in self._workers]
@@ -87,7 +80,8 @@ class TorchModel(Seeded):
         views = self._as_tensors(x)
         if self._is_on_accelerator:
             views = [view.to(self._device, copy=True) for view in views]
-        replica.move_to(views)
+        for tensor, view in zip(replica.trained, views, strict=True):
+            tensor.data = view
 
         with self.drawing_from(seed), isolated(seed, self._device), torch.enable_grad():
             output = replica.module(torch.from_numpy(rows).view(len(batch), *self._architecture.shape).to(self._device))
