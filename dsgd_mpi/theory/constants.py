@@ -5,7 +5,7 @@ With r = |a|, a loss whose first two derivatives in the score are at most B1 and
     L = B2 max r^2      L_T = B2 top(S)      L_ms^2 = B2^2 top(mean(r^2 a a^T))
     sigma2 = B1^2 mean(r^2)                  |grad f_T| <= B1 sqrt(top(S))
 
-A weight on a row or on a shard simply multiplies its loss.
+A weight on a row or on a shard multiplies its loss.
 """
 
 import math
@@ -59,12 +59,20 @@ class Sets(NamedTuple):
 
 
 def linear(sets: Sets, loss: Loss) -> Constants:
-    """What holds for all parameters. No linear model has a G there, and least squares only has the Ls."""
+    """A linear model's constants for all parameters, by the formulas above.
+
+    Args: the rows, and a loss with bounds.
+    Returns: all but G, which no linear model has there, and F. Least squares only has the Ls.
+    """
     return _from_slopes(sets, loss.bounds().slope, loss.bounds().curvature)
 
 
 def linear_on_ball(sets: Sets, loss: Loss, R: float) -> Constants:
-    """What `linear` lacks, for |x| <= R. G is for labels that are 0 or 1, one-hot, or the quantity."""
+    """What `linear` lacks, for |x| <= R; see "Constants" in docs/guarantees.md.
+
+    Args: those of `linear`, and the radius R.
+    Returns: G, for labels that are 0 or 1, one-hot, or the quantity; for least squares, also sigma2, zeta2 and D.
+    """
     A = math.sqrt(max(sets.training.r_sq.max(), sets.validation.r_sq.max()))
     if not isinstance(loss, LeastSquares):
         bounds = loss.bounds()
@@ -78,7 +86,11 @@ def linear_on_ball(sets: Sets, loss: Loss, R: float) -> Constants:
 
 
 def bounded(sets: Sets, loss: Loss, k: float, parameters: int) -> Constants:
-    """For a linear model at k tanh(x), everywhere."""
+    """A linear model at k tanh(x), as in the paper's Example 5.
+
+    Args: those of `linear`, the bound k, and the number of parameters.
+    Returns: all constants but F, for every x.
+    """
     inner = linear(sets, loss).least(linear_on_ball(sets, loss, k * math.sqrt(parameters)))
     total, entry = sets.training.largest_norms()
     if isinstance(loss, LeastSquares):
@@ -91,7 +103,11 @@ def bounded(sets: Sets, loss: Loss, k: float, parameters: int) -> Constants:
 
 
 def location(sets: Sets) -> Constants:
-    """log(1 + |x - a|^2) / 2 has a gradient of at most 1/2 and curvature of at most 1, like a loss on rows of r = 1."""
+    """log(1 + |x - a|^2) / 2 has a gradient of at most 1/2 and curvature of at most 1, like a loss on rows of r = 1.
+
+    Args: the rows.
+    Returns: all constants but F, for every x.
+    """
 
     def unit(rows: Design) -> Design:
         return replace(rows, features=np.ones((len(rows), 1)), intercept=False)

@@ -9,16 +9,21 @@ import math
 
 
 def population_gradient_sq(*, eps: float, G: float, w: float) -> float:
-    """Corollary 22, corrected: a bound on the mean squared gradient there, if w^2 >= E d1(population, sample)^2.
+    """Corollary 22, corrected. Every run must end by meeting eps.
 
-    G must hold at every x and for the whole population, eps must be fixed before the data is seen,
-    and every run must end by meeting it.
+    Args: eps is fixed before the data is seen, G holds at every x and for the whole population, and w^2 >= E
+        d1(population, sample)^2.
+    Returns: (sqrt(eps) + G w)^2, a bound on the mean squared gradient on the population.
     """
     return (math.sqrt(eps) + G * w) ** 2
 
 
 def box_distance(*, diagonal: float, q: int, N: int) -> float:
-    """A w for a population inside a box of q dimensions: halve every side j times, and match mass within cells."""
+    """In place of Theorem 20: halve every side of a box j times, and match mass within cells.
+
+    Args: the `diagonal` and the q dimensions of a box that holds the population, and the N rows of the sample.
+    Returns: a w for `population_gradient_sq`.
+    """
     # From the first level whose cells outnumber the rows, the terms are 2^-j and add up in closed form.
     full = max(1, math.ceil((2 + math.log2(N)) / q))
     coarse = sum(2.0 ** (q * j / 2 - 1 - j) for j in range(1, full)) / math.sqrt(N)
@@ -26,10 +31,18 @@ def box_distance(*, diagonal: float, q: int, N: int) -> float:
 
 
 def finite_distance(*, diameter: float, k: int, N: int) -> float:
-    """A w for a population of k distinct rows. Also, E d2^2 <= diameter w."""
+    """In place of Theorem 21, for a population of k distinct rows.
+
+    Args: the population's `diameter` and k, and the N rows of the sample.
+    Returns: a w for `population_gradient_sq`. Also, E d2^2 <= diameter w.
+    """
     return diameter / 2 * math.sqrt((k - 1) / N)
 
 
 def theorem_21(*, k: int, N: int) -> float:
-    """The paper's bound on E d2^2 for k rows in the unit ball. `finite_distance` beats it 42 times."""
+    """Theorem 21 as printed. `finite_distance` beats it 42 times.
+
+    Args: k distinct rows in the unit ball, and the N rows of the sample.
+    Returns: 84 sqrt(k / N), a bound on E d2^2.
+    """
     return 84 * math.sqrt(k / N)

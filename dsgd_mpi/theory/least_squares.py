@@ -12,7 +12,11 @@ _DENSE_UP_TO = 2000
 
 
 def sigma2(rows: Design, R: float, is_alone: bool) -> float:
-    """For |x| <= R. Of many shards, or very wide rows, it is cheaper to leave S^2 in."""
+    """The variance of one row's gradient. Of many shards, or very wide rows, it is cheaper to leave S^2 in.
+
+    Args: a worker's rows, the radius R, and whether they are the only shard.
+    Returns: a bound for |x| <= R.
+    """
     fourth = rows.weights**2 * rows.r_sq
     spread = _norm(_noise(rows)) if is_alone and rows.width <= _DENSE_UP_TO else rows.top(fourth)
     at_zero = np.mean(fourth * rows.labels**2) - _p(rows) @ _p(rows)
@@ -20,13 +24,21 @@ def sigma2(rows: Design, R: float, is_alone: bool) -> float:
 
 
 def zeta2(training: Design, shards: list[Design], R: float) -> float:
-    """For |x| <= R. The shards' gradients vary less about their mean than about -p."""
+    """How far the shards' gradients differ. They vary less about their mean than about -p.
+
+    Args: all training rows, the shards, and the radius R.
+    Returns: a bound on mean_i |grad f_i - grad f_T|^2 for |x| <= R.
+    """
     p = _p(training)
     return float(np.mean([(R * each.top(each.weights) + np.linalg.norm(_p(each) - p)) ** 2 for each in shards]))
 
 
 def gap(training: Design, validation: Design, R: float) -> float:
-    """D for |x| <= R."""
+    """The difference of two gradients is at most R |S_V - S| + |p_V - p|.
+
+    Args: both sets of rows, and the radius R.
+    Returns: D for |x| <= R.
+    """
     if training.width <= _DENSE_UP_TO:
         apart = _norm(_S(validation) - _S(training))
     else:
@@ -44,7 +56,11 @@ class AboutOptimum(NamedTuple):
 
 
 def about_optimum(training: Design, validation: Design, l2: float) -> AboutOptimum | None:
-    """None unless the optimum is unique and within reach. It follows from x - x* = H^-1 grad f_T(x)."""
+    """Bounds that need no ball. They follow from x - x* = H^-1 grad f_T(x).
+
+    Args: both sets of rows, and the weight of the penalty.
+    Returns: None if the optimum is not unique, or the rows are too wide to solve for it.
+    """
     if training.width > _DENSE_UP_TO:
         return None
     penalty = l2 * np.eye(training.width)

@@ -29,10 +29,13 @@ class _Cloud(NamedTuple):
 def wasserstein(
     a: Matrix, b: Matrix, a_weights: Array | None = None, b_weights: Array | None = None, effort: int = EFFORT
 ) -> Distance:
-    """d1 between the rows of two matrices, both dense or both CSR, under the Euclidean distance.
+    """The paper's d1, the Wasserstein distance between the rows of two matrices under the Euclidean distance.
 
     Sets too large for an exact answer are cut into cells that hold the same mass of each, and are coupled
-    exactly within each cell. The cells have about `effort` pairs of rows in all.
+    exactly within each cell.
+
+    Args: two matrices, both dense or both CSR; their rows' weights; and about how many pairs the cells have in all.
+    Returns: the distance, or an upper bound on it.
 
     >>> wasserstein(np.array([[0.0], [1.0]]), np.array([[3.0]]))
     Distance(value=2.5, is_exact=True)
