@@ -1,7 +1,7 @@
 """scikit-learn estimators, for pipelines and parameter searches."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -48,54 +48,49 @@ def _warn_of_ids(names: list[str]) -> None:
         warnings.warn(f"left out as an ID: {listing(names)}; see keep=", stacklevel=3)
 
 
+@dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """What the classifier and the regressor share."""
 
-    def __init__(
-        self,
-        model: str = "auto",
-        *,
-        keep: Any = None,
-        spellings: str | None = None,
-        hidden: Any = None,
-        loss_width: float | None = None,
-        l2: float | None = None,
-        nonconvex_penalty: float = 0.0,
-        bounded: float | None = None,
-        class_weight: Any = None,
-        intercept: bool = True,
-        standardize: bool | None = None,
-        dtype: str | None = None,
-        init: Any = None,
-        validation: Any = 0.2,
-        algorithm: Any = "dsgd",
-        momentum: float | None = None,
-        local_steps: int | None = None,
-        compress: str | None = None,
-        consensus_step: float | None = None,
-        link_failure: float | None = None,
-        workers: int | None = None,
-        ranks: int | None = None,
-        threads: int | None = None,
-        topology: Any = "ring",
-        weights: str = "metropolis",
-        rho: float | None = None,
-        partition: str = "shared",
-        step_size: float | str = "auto",
-        radius: float | None = None,
-        batch_size: int | None = None,
-        epoch_length: int | None = None,
-        epsilon: float | None = None,
-        check: str | None = None,
-        max_steps: int | None = None,
-        max_seconds: float | None = None,
-        stall_seconds: float = 300,
-        random_state: Any = 0,
-        quiet: bool = True,
-    ) -> None:
-        for name, value in locals().copy().items():
-            if name != "self":
-                setattr(self, name, value)
+    model: str = "auto"
+    _: KW_ONLY
+    keep: Any = None
+    spellings: str | None = None
+    hidden: Any = None
+    loss_width: float | None = None
+    l2: float | None = None
+    nonconvex_penalty: float = 0.0
+    bounded: float | None = None
+    class_weight: Any = None
+    intercept: bool = True
+    standardize: bool | None = None
+    dtype: str | None = None
+    init: Any = None
+    validation: Any = 0.2
+    algorithm: Any = "dsgd"
+    momentum: float | None = None
+    local_steps: int | None = None
+    compress: str | None = None
+    consensus_step: float | None = None
+    link_failure: float | None = None
+    workers: int | None = None
+    ranks: int | None = None
+    threads: int | None = None
+    topology: Any = "ring"
+    weights: str = "metropolis"
+    rho: float | None = None
+    partition: str = "shared"
+    step_size: float | str = "auto"
+    radius: float | None = None
+    batch_size: int | None = None
+    epoch_length: int | None = None
+    epsilon: float | None = None
+    check: str | None = None
+    max_steps: int | None = None
+    max_seconds: float | None = None
+    stall_seconds: float = 300
+    random_state: Any = 0
+    quiet: bool = True
 
     def _train(self, X: Any, y: Array, sample_weight: Any, task: str) -> Self:
         options = self.get_params(deep=False)
@@ -214,6 +209,7 @@ class DSGDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return float(self.result_.intercepts[0])
 
 
+@dataclass(eq=False, repr=False)
 class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Exact t-SNE under scikit-learn's names. The other parameters, and what `None` means, are `dsgd_mpi.embed`'s.
 
@@ -223,30 +219,24 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
     (30, 2)
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        perplexity: float | None = None,
-        early_exaggeration: float | None = None,
-        learning_rate: float | str | None = None,
-        max_iter: int | None = None,
-        init: Any = None,
-        random_state: Any = 0,
-        preset: str | None = None,
-        optimizer: str | None = None,
-        perplexity_stepping: bool = False,
-        keep: Any = None,
-        scale: str | None = None,
-        pca: int | None = None,
-        tolerance: float | None = None,
-        epsilon: float | None = None,
-        threads: int | None = None,
-        quiet: bool = True,
-    ) -> None:
-        for name, value in locals().copy().items():
-            if name != "self":
-                setattr(self, name, value)
+    n_components: int = 2
+    _: KW_ONLY
+    perplexity: float | None = None
+    early_exaggeration: float | None = None
+    learning_rate: float | str | None = None
+    max_iter: int | None = None
+    init: Any = None
+    random_state: Any = 0
+    preset: str | None = None
+    optimizer: str | None = None
+    perplexity_stepping: bool = False
+    keep: Any = None
+    scale: str | None = None
+    pca: int | None = None
+    tolerance: float | None = None
+    epsilon: float | None = None
+    threads: int | None = None
+    quiet: bool = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = validate_data(self, X, accept_sparse="csr", ensure_min_samples=2)
