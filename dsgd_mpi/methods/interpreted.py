@@ -102,7 +102,9 @@ class NumpyStepper(Stepper):
         self._restart_channels({})
         self._begin_step(step, step_size, self.context.sampler.batches(range(step, step + 1))[0])
         with _pointing_into(self._init):
-            self._state = self._checked_state(self._init(self._x.copy(), self.workers))
+            state = self._checked_state(self._init(self._x.copy(), self.workers))
+        # Entries that are one array would change together in place, but only until a checkpoint parts them.
+        self._state = {name: rows.copy() for name, rows in state.items()}
         self.context.mixer.comm.begin_call("has ended its method's init")
 
     def advance(self, first_step: int, batches: Array, step_size: float, barrier: SpinBarrier) -> None:

@@ -137,3 +137,15 @@ def test_the_command_runs_a_file_over_ranks_to_the_same_bits():
     spec = f"{own_methods.__file__}:Diging(boldness=0.5)"
     done = run(DSGD, "train", "example:iris", "--algorithm", spec, "--workers", 4, "--ranks", 2, "--json")
     assert json.loads(done.stdout)["training_loss"] == train("example:iris", algorithm=spec, workers=4).training_loss
+
+
+def test_entries_that_start_as_one_array_change_apart():
+    class InPlace(Method):
+        def init(self, x, workers):
+            return dict.fromkeys(["moved", "still"], np.zeros_like(x))
+
+        def step(self, x, state, workers):
+            state["moved"] += 1
+            return state["moved"] - state["still"], state
+
+    assert_array_equal(steps(X, y, 3, algorithm=InPlace(), workers=4)[0].parameters, np.full(SIZE, 3))
