@@ -1,6 +1,8 @@
 """A method: its hyperparameters, its traits, and its step."""
 
+from collections.abc import Sequence
 from dataclasses import Field, fields, is_dataclass
+from inspect import Parameter, signature
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -74,7 +76,7 @@ class Method:
         """As `--algorithm` takes it, but for a file's name. A hyperparameter that is no number or text is `...`."""
         arguments = []
         for field in hyperparameters(self):
-            value = getattr(self, field.name)
+            value = getattr(self, field.name, ...)
             if not self.builtin_name or value != field.default:
                 shown = repr(value) if isinstance(value, str | None) else value if isinstance(value, Real) else "..."
                 arguments.append(f"{field.name}={shown}")
@@ -82,6 +84,9 @@ class Method:
         return f"{name}({', '.join(arguments)})" if arguments else name
 
 
-def hyperparameters(method: Any) -> tuple[Field[Any], ...]:
-    """Of a method or its class."""
-    return fields(method) if is_dataclass(method) else ()
+def hyperparameters(method: Any) -> Sequence[Field[Any] | Parameter]:
+    """Of a method or its class: a dataclass's fields, or else the named arguments of `__init__`."""
+    if is_dataclass(method):
+        return fields(method)
+    arguments = signature(method if isinstance(method, type) else type(method)).parameters.values()
+    return [each for each in arguments if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]

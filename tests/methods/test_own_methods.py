@@ -149,3 +149,16 @@ def test_entries_that_start_as_one_array_change_apart():
             return state["moved"] - state["still"], state
 
     assert_array_equal(steps(X, y, 3, algorithm=InPlace(), workers=4)[0].parameters, np.full(SIZE, 3))
+
+
+def test_the_arguments_of_a_plain_class_are_its_hyperparameters():
+    class Plain(Method):
+        def __init__(self, rate=1.0):
+            self.rate = rate
+
+        def step(self, x, state, workers):
+            return x - self.rate * workers.step_size * workers.gradient(x), state
+
+    train(X, y, algorithm=Plain(0.5), **EXACT, max_steps=5, out="run")
+    with pytest.raises(InputError, match=re.escape("Plain(rate=0.5), not Plain(rate=2)")):
+        resume("run", X, y, algorithm=Plain(2))
