@@ -121,12 +121,12 @@ class Gossip:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        """An exception goes on its way if every rank has one. Otherwise it ends the job."""
+        """An exception goes on its way if every rank has one. Otherwise it ends the job. `sys.exit(0)` is none."""
         if not self._release.detach():
             return
         self._channels.clear()
         self._background.shutdown(wait=False)
-        if error is None:
+        if error is None or (isinstance(error, SystemExit) and error.code in (None, 0)):
             with self._session:
                 self._finish_started()
                 self._comm.require_same_call("closes the Gossip")

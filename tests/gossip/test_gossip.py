@@ -54,6 +54,12 @@ def test_ranks_that_part_ways_end_the_job_with_the_cause(body, said):
 
 
 @pytest.mark.launcher
+def test_a_rank_that_exits_with_success_waits_for_the_others():
+    done = job("if gossip.rank: raise SystemExit\ntime.sleep(3)\nprint('saved')", ranks=2)
+    assert (done.returncode, done.stdout) == (0, "saved\n")
+
+
+@pytest.mark.launcher
 @pytest.mark.slow
 def test_a_frozen_rank_is_named_at_the_deadline():
     done = job("gossip.average([1.0])\ntime.sleep(60 * gossip.rank)\ngossip.average([1.0])", 2, "stall_seconds=15")
