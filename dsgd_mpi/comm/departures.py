@@ -17,7 +17,6 @@ from .shared_memory import mpi_is_running, remove_own_segments
 
 _POLL_SECONDS = 1.0
 _DAEMONS = ("hydra_pmi_proxy", "prterun", "prted", "orterun", "orted", "slurmstepd")
-_GONE = "exited"
 _REMEDY = "Every rank must make the same calls; to train on only some, pass them as comm="
 
 
@@ -41,7 +40,7 @@ def report_departure() -> None:
                 os.write(descriptor, b"cmd=abort exitcode=1\n")
 
     sys.excepthook = hook
-    atexit.register(_publish_exit)
+    atexit.register(publish_exit)
 
 
 @contextmanager
@@ -64,11 +63,14 @@ def watching_host(launch: Launch) -> Iterator[None]:
         started.set()
 
 
-def watch_next_rank(comm: Any) -> Callable[[], str | None]:
-    """A function to poll while waiting for all ranks of `comm`. It returns a message once the next one has exited."""
+def watch_next_rank(comm: Any, run: int = 0) -> Callable[[int], str | None]:
+    """A function to poll with the number of the call that waits, from 1, in that run or else before any.
+
+    It returns a message once the next rank of `comm` has exited without making that call.
+    """
     due = time.monotonic() + _POLL_SECONDS
 
-    def poll() -> str | None:
+    def poll(call: int) -> str | None:
         nonlocal due
         if time.monotonic() < due:
             return None
@@ -79,18 +81,18 @@ def watch_next_rank(comm: Any) -> Callable[[], str | None]:
             ours.Free()
             world.Free()
             with suppress(mpi.Exception):  # no such name
-                if mpi.Lookup_name(_service(awaited)) == _GONE:
+                if int(mpi.Lookup_name(_service(awaited, run))) < call:
                     return f"rank {awaited} has exited, but rank {mpi.COMM_WORLD.rank} waits for it. {_REMEDY}"
         return None
 
     return poll
 
 
-def _publish_exit() -> None:
+def publish_exit(run: int = 0, calls_made: int = 0) -> None:
     """Not as a message, which a receive in the user's own code could take."""
     if mpi := _mpi_with_name_service():
         with suppress(mpi.Exception):
-            mpi.Publish_name(_service(mpi.COMM_WORLD.rank), _GONE)
+            mpi.Publish_name(_service(mpi.COMM_WORLD.rank, run), str(calls_made))
 
 
 def _mpi_with_name_service() -> Any:
@@ -109,9 +111,9 @@ def _mpi_with_name_service() -> Any:
     return mpi
 
 
-def _service(rank: int) -> str:
+def _service(rank: int, run: int) -> str:
     """The name under which a rank publishes its exit. It includes the job, which a name server can outlive."""
-    return f"dsgd-{os.environ.get('PMIX_NAMESPACE', '')}-{rank}"
+    return f"dsgd-{os.environ.get('PMIX_NAMESPACE', '')}-{run}-{rank}"
 
 
 def _ranks_on_host(launch: Launch) -> int:

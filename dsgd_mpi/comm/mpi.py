@@ -8,6 +8,7 @@ import ctypes
 import math
 import os
 import pickle
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,7 +24,7 @@ from mpi4py.util import dtlib, pkl5
 from ..arrays import Array
 from ..errors import InputError
 from .communicator import Communicator, Route, T, Tag
-from .departures import watch_next_rank
+from .departures import publish_exit, watch_next_rank
 from .failure import abort, end_job
 from .shared_memory import list_segments_for_parent
 from .watch import Watch, unlike_calls
@@ -55,7 +56,7 @@ class MpiCommunicator(Communicator):
         def all_have_joined() -> bool:
             if duplicated.Test():
                 return True
-            if message := departure():
+            if message := departure(1):
                 abort(1, f"error: {message}\n")
             return False
 
@@ -74,10 +75,13 @@ class MpiCommunicator(Communicator):
     @contextmanager
     def watched(self, seconds: float, advice: str = "") -> Iterator[None]:
         hosts, times = zip(*self.allgather((MPI.Get_processor_name(), time.time_ns())), strict=True)
-        self._watch = Watch(self.mpi, hosts, seconds, advice, began=times[0])
+        began = times[0]
+        self._watch = Watch(self.mpi, hosts, seconds, advice, began, watch_next_rank(self.mpi, began))
         try:
             yield
         finally:
+            if not threading.main_thread().is_alive():  # the program ends with a Gossip still open
+                publish_exit(began, self.calls)
             self._watch = None
 
     def wait(self, requests: Sequence[MPI.Request], patience: float = _FOR_A_RANK) -> None:

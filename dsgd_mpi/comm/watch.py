@@ -9,7 +9,7 @@ a while tells the coordinator which call it is in, and the coordinator compares.
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from mpi4py import MPI
@@ -28,6 +28,8 @@ class Watch:
     advice: str
     began: int
     """Identifies this run on all ranks, because MPI may deliver what an earlier run left unread."""
+    departure: Callable[[int], str | None]
+    """Says if the next rank has exited before the call of that number."""
     _calls_reported: int = 0
     _first_reports: dict[int, tuple[int, str]] = field(default_factory=dict)
     _quiet_until: float = -math.inf
@@ -38,6 +40,8 @@ class Watch:
         self._answer()
         if calls and waited > _SECONDS_BEFORE_COMPARING:
             self._compare(calls, call)
+            if message := self.departure(calls):
+                raise InputError(message)
         # Deadlines pass together. They are staggered, so that one rank calls the roll and the others answer.
         is_overdue = waited > self.seconds + min(1.0, 0.05 * self.comm.rank)
         if not is_overdue or time.monotonic() < self._quiet_until:

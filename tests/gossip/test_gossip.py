@@ -54,6 +54,14 @@ def test_ranks_that_part_ways_end_the_job_with_the_cause(body, said):
 
 
 @pytest.mark.launcher
+def test_without_a_block_a_rank_that_exits_early_ends_the_job():
+    program = "import dsgd_mpi\ngossip = dsgd_mpi.Gossip()\nfor _ in range(2 - gossip.rank): gossip.average([1.0])"
+    done = run(sys.executable, "-c", program, ranks=2)
+    assert done.returncode != 0
+    assert "rank 1 has exited, but rank 0 waits for it" in done.stderr
+
+
+@pytest.mark.launcher
 def test_a_rank_that_exits_with_success_waits_for_the_others():
     done = job("if gossip.rank: raise SystemExit\ntime.sleep(3)\nprint('saved')", ranks=2)
     assert (done.returncode, done.stdout) == (0, "saved\n")
