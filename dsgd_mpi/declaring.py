@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from . import user_file
 from .errors import InputError, unknown
 
 _PLAIN = (str, int, float, type(None))
@@ -146,7 +147,10 @@ def import_object(spec: str, option: str) -> Any:
     if folder not in sys.path:
         sys.path.append(folder)
     try:
-        names = runpy.run_path(where) if is_file else vars(importlib.import_module(where or "?"))
+        if is_file:
+            names = runpy.run_path(where, run_name=user_file.__name__)
+        else:
+            names = vars(importlib.import_module(where or "?"))
     except ModuleNotFoundError as error:
         raise InputError(f"{flag(option)}: cannot import {where!r} from {folder}: {error}") from error
     if name not in names:

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from own_methods import Diging, Noisy
 
 import dsgd_mpi
 from dsgd_mpi import InputError, Method
+from dsgd_mpi.declaring import import_object
 from dsgd_mpi.methods import Dsgd, GradientTracking
 
 X, y, SIZE = plain.rows_for("logistic")
@@ -162,3 +164,14 @@ def test_the_arguments_of_a_plain_class_are_its_hyperparameters():
     train(X, y, algorithm=Plain(0.5), **EXACT, max_steps=5, out="run")
     with pytest.raises(InputError, match=re.escape("Plain(rate=0.5), not Plain(rate=2)")):
         resume("run", X, y, algorithm=Plain(2))
+
+
+def test_a_file_may_keep_its_own_functions_in_numbas_cache():
+    Path("cached.py").write_text("import numba\n\n@numba.njit(cache=True)\ndef twice(x):\n    return 2 * x\n")
+    assert import_object("cached.py:twice", "algorithm")(3) == 6
+    program = (
+        "from dsgd_mpi.declaring import import_object\n"
+        "twice = import_object('cached.py:twice', 'algorithm')\n"
+        "print(twice(4), len(twice.stats.cache_hits))"
+    )
+    assert run(sys.executable, "-c", program).stdout == "8 1\n"
