@@ -89,7 +89,8 @@ class Run(Generic[Set]):
 def open_run(request: Request, comm: Communicator, kind: type[Set], stored: Format) -> Iterator[Run[Set]]:
     with comm.running(), ExitStack() as stack:
         given = request.given
-        options = agreed(kind, {"out": request.arguments["out"]} if request.resumes else request.arguments, comm)
+        only_folder = {"out": request.arguments.get("out")}  # under `ranks=`, only the coordinator has arguments
+        options = agreed(kind, only_folder if request.resumes else request.arguments, comm)
         out = vars(options)["out"]
         recorder = RunFolder(out, stored) if out and comm.is_root else Recorder(stored)
         stack.callback(recorder.close)

@@ -175,3 +175,12 @@ def test_a_file_may_keep_its_own_functions_in_numbas_cache():
         "print(twice(4), len(twice.stats.cache_hits))"
     )
     assert run(sys.executable, "-c", program).stdout == "8 1\n"
+
+
+@pytest.mark.launcher
+def test_a_run_resumes_on_ranks_that_it_starts():
+    spec = f"{own_methods.__file__}:Diging"
+    train(X, y, algorithm=spec, **EXACT, max_steps=5, out="run")
+    resumed = resume("run", X, y, algorithm=spec, max_steps=9, ranks=2)
+    assert resumed.ranks == 2
+    assert_array_equal(resumed.parameters, train(X, y, algorithm=spec, **EXACT, max_steps=9).parameters)
