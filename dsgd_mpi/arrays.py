@@ -1,6 +1,7 @@
 """Array types, and allocation for the hot loops."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,16 @@ def is_sparse(matrix: Any) -> bool:
 def dense(rows: Matrix, center: Array) -> Array:
     """Sparse rows still have `center` to be subtracted."""
     return np.asarray(rows.toarray() - center if is_sparse(rows) else rows)
+
+
+def stacked(matrices: Sequence[Matrix]) -> Matrix:
+    if len(matrices) == 1:
+        return matrices[0]
+    if is_sparse(matrices[0]):
+        from scipy import sparse
+
+        return sparse.vstack(matrices, "csr")
+    return np.concatenate(matrices)
 
 
 def lengths_sq(rows: Matrix) -> Array:

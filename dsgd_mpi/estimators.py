@@ -67,7 +67,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     dtype: str | None = None
     init: Any = None
     validation: Any = 0.2
-    algorithm: Any = "dsgd"
+    algorithm: Any = "auto"
     momentum: float | None = None
     local_steps: int | None = None
     compress: str | None = None

@@ -137,9 +137,9 @@ class Options(OptionSet):
     partition: str = option("shared", str, "RULE",
         "Which rows a worker samples: shared (all), iid, contiguous, by-label or dirichlet:A.")
 
-    algorithm: Any = option("dsgd", _algorithm, "NAME",
-        "dsgd, sgd, svrg, gradient-tracking, exact-diffusion, push-sum, allreduce, or your own as file.py:Name. "
-        "Hyperparameters may follow, as in 'file.py:Name(alpha=0.5)'.")
+    algorithm: Any = option("auto", _algorithm, "NAME",
+        "auto is newton for a linear model, adam for any other, and dsgd with a step size. Also sgd, svrg, "
+        "gradient-tracking, exact-diffusion, push-sum, allreduce, or your own as 'file.py:Name(alpha=0.5)'.")
     momentum: float | None = option(None, fraction, "BETA",
         "The weight of momentum, such as 0.9.")
     local_steps: int | None = option(None, COUNT, "K",
@@ -156,9 +156,9 @@ class Options(OptionSet):
     radius: float | None = option(None, POSITIVE, "R",
         "For a bound that holds only while |x| <= R. Default: twice the length of a quick fit.")
     batch_size: int | None = option(None, or_word(number(int, 1, 10**7), "auto"), "ROWS",
-        "Rows for each worker and step. Default: 16 in all.")
+        "Rows for each worker and step. Default: 16 in all, and more for newton and adam.")
     epoch_length: int | None = option(None, or_word(COUNT, "auto"), "STEPS",
-        "Steps between checks, the paper's m. Default: one pass over the rows, at least 100.")
+        "Steps between checks, the paper's m. Default: a pass over the rows, at least 100; for newton 4.")
     seed: int = option(0, number(int, 0), "N",
         "Decides the split, the shards, the batches and random graphs.")
 

@@ -81,3 +81,13 @@ def with_failures(W, t, probability, seed):
         if plain.uniform(seed, 5, int(t * n * n + i * n + j)) < probability:
             W[i, i], W[j, j], W[i, j], W[j, i] = W[i, i] + W[i, j], W[j, j] + W[i, j], 0, 0
     return W
+
+
+def adam(X, G, Ws, eta, beta1=0.9, beta2=0.999, mixes_v=False):
+    M, V = 0 * X, 0 * X
+    for t, W in enumerate(Ws):
+        g = G(X, t)
+        M, V = beta1 * M + (1 - beta1) * g, beta2 * V + (1 - beta2) * g**2
+        X = W @ (X - eta * M / (1 - beta1 ** (t + 1)) / (np.sqrt(V / (1 - beta2 ** (t + 1))) + 1e-8))
+        V = W @ V if mixes_v else V
+    return X

@@ -25,7 +25,7 @@ from numba.core import serialize, types
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 
-COMPILED_SOURCES = ("_jit/*.py", "comm/*.py", "gossip/*.py", "methods/*.py", "models/*.py", "tsne/kernels.py")
+COMPILED_SOURCES = ("_jit/*.py", "comm/*.py", "gossip/*.py", "methods/*.py", "models/*.py", "**/kernels.py")
 _PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = 32
 _warm: set[Hashable] = set()

@@ -13,13 +13,14 @@ from ..arrays import Array
 from ..comm.communicator import Communicator
 from ..errors import InputError, counted, listing
 from ..memory import require_memory
-from ..models.catalogue import TargetKind
+from ..models.catalogue import TargetKind, is_robust
 from ..options import Options
+from .far_cells import describe_far_cells
 from .parts import Part, Parts, read_parts
 from .preprocessing.column_types import learn_kinds, numeric_identifiers
 from .preprocessing.encoding import Encoding, Schema, find_all, pandas_index
 from .preprocessing.features import FeatureEncoder, learn_encoder, learn_moments
-from .preprocessing.scaling import Moments, Scaling
+from .preprocessing.scaling import ColumnSizes, Moments, Scaling
 from .preprocessing.spellings import count_spellings, group_alike, merges
 from .preprocessing.target import Target, learn_target, refuse_identifier, row_weights, standardized, weigh
 from .readers.source import Given, Reader, Source, is_name, read
@@ -45,11 +46,16 @@ class Dataset:
     is_shared: bool
     """Whether every worker samples all rows. Otherwise worker i has the i-th block."""
     encoding: Encoding
-    mean_squared_length: float
+    column_sizes: ColumnSizes
     digests: list[tuple[str, str]]
     """If the run has a folder, the name and SHA-256 of each source of rows."""
     weight_digests: list[str]
     notes: list[str] = field(default_factory=list)
+    far_cells: list[str] = field(default_factory=list)
+
+    @property
+    def mean_squared_length(self) -> float:
+        return float(self.column_sizes.mean_square.sum())
 
     @property
     def digest(self) -> str:
@@ -80,14 +86,16 @@ def load(
         target, other_task = learn_target(targets, task, schema.target in categorical, options)
     parts.map(lambda part: _split(part, target, options))
     if target is not None and target.classes is None and task != "as given" and options.standardize:
-        target = standardized(target, parts, options.intercept)
+        target = standardized(target, parts, options.intercept, is_robust(options) and options.encoding_version > 1)
         parts.map(lambda part: _encode_targets(part, target))
 
     schema, columns = _learn_features(parts, schema, categorical, kept, is_table, options)
     is_shared = options.partition == "shared" and not parts.per_worker
     _require_room(parts, columns, options, is_shared, workers)
-    moments = learn_moments(parts, columns)
-    encoding = Encoding(schema, columns, Scaling.fit(moments, bool(options.standardize), options.intercept), target)
+    moments, bulk = learn_moments(parts, columns)
+    heeded = bulk if options.encoding_version > 1 else None
+    scaling = Scaling.fit(moments, heeded, bool(options.standardize), options.intercept)
+    encoding = Encoding(schema, columns, scaling, target)
 
     checked = parts
     digested = [sources]
@@ -116,13 +124,12 @@ def load(
         if not validation.total:
             comm.refuse("there are too few rows to hold any out for validation; pass --validation train")
 
-    length = encoding.scaling.mean_squared_length(moments)
-    data = Dataset(
-        training, validation, own_shards, shard_weights, is_shared, encoding, length, digests, weight_digests
-    )
+    sizes = scaling.column_sizes(moments, bulk, columns.sparse)
+    data = Dataset(training, validation, own_shards, shard_weights, is_shared, encoding, sizes, digests, weight_digests)
     data.notes.extend(_describe_rows(str(given.data) if is_name(given.data) else "X", parts, data, other_task))
     if parts.own:  # only rank 0's notes are shown, and it has a file
         data.notes.extend(_describe_columns(parts.own[0].features, columns, moments))
+    data.far_cells.extend(describe_far_cells(parts, checked, encoding, moments, bulk))
     data.notes.extend(_describe_merges([parts] if checked is parts else [parts, checked], encoding))
     return data
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Matrix, aligned_zeros
+from ..arrays import Array, Matrix, aligned_zeros, stacked
 from ..comm.communicator import Communicator
 from ..errors import ImpossibleError, InputError, counted, unknown
 from .parts import Part, Parts
@@ -23,15 +23,16 @@ _LEAST_BLOCK = 256
 def hold_out(strata: Array, share: float, random: np.random.Generator) -> Array:
     """A mask of that share of the rows, and of each stratum. Every stratum keeps a row for training."""
     order = random.permutation(len(strata))
-    order = order[np.argsort(strata.astype(np.int16)[order], kind="stable")]  # numpy sorts these by radix
+    strata = strata.astype(np.int16)  # which numpy sorts by radix
+    order = order[np.argsort(strata[order], kind="stable")]
     count = max(1, round(share * len(order)))
     # Evenly spaced along the strata, so that each gives its share to within a row.
     held = np.zeros(len(order), bool)
     midpoints = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
     held[order[midpoints]] = True
-    stratum_starts = np.flatnonzero(np.diff(strata[order], prepend=np.nan))
-    is_wholly_held = np.logical_and.reduceat(held[order], stratum_starts)
-    held[order[stratum_starts[is_wholly_held]]] = False
+    sizes = np.bincount(strata)
+    is_wholly_held = (sizes > 0) & (np.bincount(strata[order[midpoints]], minlength=len(sizes)) == sizes)
+    held[order[(np.cumsum(sizes) - sizes)[is_wholly_held]]] = False
     return held
 
 
@@ -162,37 +163,49 @@ class Sharder:
             return part.targets[rows], np.empty(0) if part.weights is None else part.weights[rows]
 
         targets, weights = comm.scatter(map(labels, wanted))
-        pieces = self._scatter_chunks(part, wanted, comm)
         if self.encoding.columns.sparse:
-            from scipy import sparse
-
-            no_rows = np.empty(0, int), sparse.csr_array((0, self.encoding.columns.width))
-            places, chunks = zip(*list(pieces) or [no_rows], strict=True)
-            features = chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, "csr")
-            order = np.concatenate(places)
-            if (np.diff(order) < 0).any():
-                features = features[np.argsort(order)]
-        else:
-            features = aligned_zeros((len(targets), self.encoding.columns.width), self.dtype)
-            for where, chunk in pieces:
-                features[where] = chunk
+            return LocalRows(self._scatter_sparse(part, wanted, comm), targets, weights)
+        features = aligned_zeros((len(targets), self.encoding.columns.width), self.dtype)
+        for places, scaled in _received(comm) if part is None else ():
+            features[places] = scaled
+        for chunk, (own, *others) in self._chunks_by_rank(part, wanted, comm) if part else ():
+            self.encoding.scaling.write(chunk, own[0], features, own[1])
+            comm.scatter([None, *((places, self._scaled(chunk, rows)) for rows, places in others)])
         return LocalRows(features, targets, weights)
 
-    def _scatter_chunks(
-        self, part: Part | None, wanted: list[Array], comm: Communicator
-    ) -> Iterator[tuple[Array, Matrix]]:
-        """For each chunk of the file, this rank's rows of it and their places among all of its rows."""
-        if part is None:
-            yield from iter(lambda: comm.scatter([]), None)
-            return
+    def _scatter_sparse(self, part: Part | None, wanted: list[Array], comm: Communicator) -> Matrix:
+        from scipy import sparse
+
+        pieces = list(_received(comm)) if part is None else []
+        for chunk, shares in self._chunks_by_rank(part, wanted, comm) if part else ():
+            pieces.append(comm.scatter((places, self._scaled(chunk, rows)) for rows, places in shares))
+        no_rows = np.empty(0, int), sparse.csr_array((0, self.encoding.columns.width))
+        places, chunks = zip(*pieces or [no_rows], strict=True)
+        features, order = stacked(chunks), np.concatenate(places)
+        return features[np.argsort(order)] if (np.diff(order) < 0).any() else features
+
+    def _scaled(self, chunk: Matrix, rows: Array) -> Matrix:
+        return self.encoding.scaling.apply(chunk if len(rows) == chunk.shape[0] else chunk[rows], self.dtype)
+
+    def _chunks_by_rank(
+        self, part: Part, wanted: list[Array], comm: Communicator
+    ) -> Iterator[tuple[Matrix, list[tuple[Array, Array]]]]:
+        """Each chunk of the file, and for each rank its rows of it and their places among all of its rows.
+
+        Afterwards the other ranks are told that no more will come.
+        """
         owner, place = np.full(len(part.features), -1, np.int32), np.empty(len(part.features), np.int64)
         for rank, rows in enumerate(wanted):
             owner[rows], place[rows] = rank, np.arange(len(rows))
-        for rows, chunk in self.encoding.columns.expand(part.features, owner >= 0, is_checked=True):
-            chunk = self.encoding.scaling.apply(chunk, self.dtype)
-            shares = (owner[rows] == rank for rank in range(comm.size))
-            yield comm.scatter((place[rows[own]], chunk if own.all() else chunk[own]) for own in shares)
+        for rows, chunk in self.encoding.columns.expand(part.features, is_checked=True):
+            span = slice(rows[0], rows[-1] + 1)
+            shares = [np.flatnonzero(owner[span] == rank) for rank in range(comm.size)]
+            yield chunk, [(own, place[span][own]) for own in shares]
         comm.scatter([None] * comm.size)
+
+
+def _received(comm: Communicator) -> Iterator[tuple[Array, Matrix]]:
+    return iter(lambda: comm.scatter([]), None)
 
 
 def _bounds(sizes: Array) -> Array:
@@ -204,10 +217,4 @@ def _stacked(parts: list[LocalRows]) -> LocalRows:
     if len(parts) == 1:
         return parts[0]
     features, targets, weights = zip(*parts, strict=True)
-    if isinstance(features[0], np.ndarray):
-        matrix = np.concatenate(features)
-    else:
-        from scipy import sparse
-
-        matrix = sparse.vstack(features, "csr")
-    return LocalRows(matrix, np.concatenate(targets), np.concatenate(weights))
+    return LocalRows(stacked(features), np.concatenate(targets), np.concatenate(weights))

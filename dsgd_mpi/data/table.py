@@ -134,7 +134,9 @@ class Table:
             return original.typed(int(self.picked[j]))
         if levels is not None:
             return np.fmin(column, len(levels)).astype(int), [*levels, ""]
-        values, codes = np.unique(original.integers.get(self.picked[j], column), return_inverse=True)
+        exact = original.integers.get(self.picked[j], column)
+        values = np.unique(exact)
+        codes = np.searchsorted(values, exact)  # for a few classes, far quicker than unique's own inverse
         spelled = [repr(value).removesuffix(".0") for value in values.tolist()]
         return np.where(np.isnan(column), len(spelled), codes), [*spelled, ""]
 

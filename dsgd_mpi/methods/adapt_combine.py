@@ -21,7 +21,7 @@ from ..options import Options
 from .barrier import SpinBarrier
 from .base import Method
 from .gradients import GradientEstimator, estimate_gradient
-from .preconditioners import HeavyBall, Identity, Preconditioner, QuasiGlobalMomentum
+from .preconditioners import Curved, HeavyBall, Identity, Preconditioner, QuasiGlobalMomentum
 from .sampling import prefetch_after
 from .stepper import Anchor, MethodContext, Stepper
 
@@ -30,7 +30,7 @@ class UpdateRule(Protocol):
     """A NamedTuple. Its arrays, with a row for each worker, are its state."""
 
     @classmethod
-    def starting(cls, x: Array) -> Self: ...
+    def starting(cls, x: Array, preconditioner: Preconditioner) -> Self: ...
 
     @staticmethod
     def message_at_rest(x: Array) -> Array:
@@ -49,7 +49,7 @@ class Diffusion(NamedTuple):
     unused: int = 0  # a compiled tuple needs a field
 
     @classmethod
-    def starting(cls, x: Array) -> Self:
+    def starting(cls, x: Array, preconditioner: Preconditioner) -> Self:
         return cls()
 
     @staticmethod
@@ -84,6 +84,9 @@ class AdaptCombine(Method):
         is_quasi_global = self.has_quasi_global_momentum and not context.mixer.compress
         kind = QuasiGlobalMomentum if is_quasi_global else HeavyBall
         return kind(np.zeros(x.shape, x.dtype), x.dtype.type(self.momentum))
+
+    def rule_for(self, context: MethodContext) -> type[UpdateRule]:
+        return self.rule
 
     def stepper(self, context: MethodContext) -> Stepper:
         return AdaptCombineStepper(context, self)
@@ -120,7 +123,7 @@ def _steps(
             prefetch_after(model, batches, t, i)
             scale = shard_weights[w] / batch_size
             estimate_gradient(estimator, model, penalty, w, x[w], batches[t, i], scale, factors, g)
-            preconditioner.precondition(first_step + t, w, g)
+            preconditioner.precondition(w, g)
             if i == 0:
                 barrier.await_others()  # who may still be reading the last messages
             rule.adapt(w, x[w][:size], g, eta, exchange.messages[w])
@@ -139,7 +142,8 @@ def _steps(
 class AdaptCombineStepper(Stepper):
     def __init__(self, context: MethodContext, method: AdaptCombine) -> None:
         dtype, width = context.dtype, padded(context.size, context.dtype)
-        self._message_size = message_size = len(method.rule.message_at_rest(np.zeros(context.size)))
+        self._rule = method.rule_for(context)
+        self._message_size = message_size = len(self._rule.message_at_rest(np.zeros(context.size)))
         self.context, self._method = context, method
         self._exchange = context.mixer.exchange(message_size, dtype)
         self._x = aligned_zeros((context.own_workers, width), dtype)
@@ -159,6 +163,7 @@ class AdaptCombineStepper(Stepper):
         own_parts: tuple[Any, ...] = self._parts[:-1]
         fields = {name: value for part in own_parts for name, value in part._asdict().items()}
         arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray) and len(value)}
+        arrays.pop("scratch", None)
         return {"x": self.parameters} | arrays | self._exchange.state
 
     @property
@@ -173,16 +178,21 @@ class AdaptCombineStepper(Stepper):
         self.parameters[:] = x
         self._parts = self._fresh_parts()
         for known_to_neighbours in self._exchange.state.values():
-            known_to_neighbours[:] = self._method.rule.message_at_rest(x)
+            known_to_neighbours[:] = self._rule.message_at_rest(x)
 
     def _fresh_parts(self) -> _Parts:
         x, method = self.parameters, self._method
         estimator = GradientEstimator.starting(x, method.is_anchored)
-        return _Parts(estimator, method.preconditioner(x, self.context), method.rule.starting(x), self._exchange)
+        preconditioner = method.preconditioner(x, self.context)
+        return _Parts(estimator, preconditioner, self._rule.starting(x, preconditioner), self._exchange)
 
     def begin_epoch(self, anchor: Anchor | None) -> None:
         if anchor:
-            self._parts.estimator.snapshot[:], self._parts.estimator.full_gradient[:] = anchor
+            self._parts.estimator.snapshot[:] = anchor.point
+            self._parts.estimator.full_gradient[:] = anchor.loss_gradient
+        if anchor and (inverse := anchor.inverse_hessian):
+            scratch = aligned_zeros((self.context.own_workers, padded(inverse.means.shape[1], float)), float)
+            self._parts = self._parts._replace(preconditioner=Curved(inverse, float(anchor.decrement), scratch))
 
     def advance(self, first_step: int, batches: Array, step_size: float, barrier: SpinBarrier) -> None:
         context = self.context

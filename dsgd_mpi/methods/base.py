@@ -48,6 +48,10 @@ class Method:
     """If not, all workers average with each other."""
     is_anchored: ClassVar[bool] = False
     """Whether each check hands it the average and the full training gradient there."""
+    uses_curvature: ClassVar[bool] = False
+    """Whether it also gets the Hessian, and each epoch starts with the coordinator's Newton step."""
+    is_scale_free: ClassVar[bool] = False
+    """Whether its step size is a distance in the parameters, whatever the size of the gradient."""
 
     def init(self, x: Array, workers: Workers) -> State:
         """The state at the start: a dict of arrays, each with a row for each worker."""

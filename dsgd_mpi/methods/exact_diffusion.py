@@ -6,6 +6,7 @@ import numpy as np
 from .._jit import method
 from ..arrays import Array
 from .adapt_combine import AdaptCombine
+from .preconditioners import Preconditioner
 
 
 class ExactDiffusionRule(NamedTuple):
@@ -13,7 +14,7 @@ class ExactDiffusionRule(NamedTuple):
     """(x - psi) / eta, which stays right when the step size changes."""
 
     @classmethod
-    def starting(cls, x: Array) -> Self:
+    def starting(cls, x: Array, preconditioner: Preconditioner) -> Self:
         return cls(np.zeros(x.shape, x.dtype))
 
     @staticmethod

@@ -1,6 +1,7 @@
 """The stepper of a method in plain numpy. The method's code is never compiled, so it cannot go stale in a cache."""
 
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -61,7 +62,7 @@ class NumpyStepper(Stepper):
 
     def __init__(self, context: MethodContext, init: Callable[..., Any], step: Callable[..., Any]) -> None:
         self.context, self._init, self._step = context, init, step
-        self.workers = Workers(self)
+        self.workers = Workers(weakref.proxy(self))  # a cycle would keep the rows alive after the run
         own, batch_size, dtype = context.own_workers, context.sampler.batch_size, context.dtype
         self._x, self._state = np.zeros((own, context.size), dtype), cast(dict[str, Array], {})
         self._points, self._slopes = aligned_zeros((2, own, padded(context.size, dtype)), dtype)
@@ -227,11 +228,12 @@ def _named_state(channel: Channel) -> dict[str, Array]:
 
 @contextmanager
 def _pointing_into(function: Callable[..., Any]) -> Iterator[None]:
-    """Turn a ValueError, which is what a wrong shape raises, into one line that names its place in the user's file."""
+    """Turn the error for a wrong shape or a missing entry into one line that names its place in the user's file."""
     try:
         yield
-    except ValueError as error:
+    except (ValueError, KeyError) as error:
         code = function.__code__
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == code.co_filename]
         line, name = (frames[-1].lineno, frames[-1].name) if frames else (code.co_firstlineno, code.co_name)
-        raise InputError(f"{code.co_filename}, line {line}, in {name}: {str(error).strip()}") from error
+        cause = f"there is no entry {error}" if isinstance(error, KeyError) else str(error).strip()
+        raise InputError(f"{code.co_filename}, line {line}, in {name}: {cause}") from error

@@ -6,13 +6,14 @@ import numpy as np
 from .._jit import method
 from ..arrays import Array
 from .adapt_combine import AdaptCombine
+from .preconditioners import Preconditioner
 
 
 class PushSumRule(NamedTuple):
     mass: Array
 
     @classmethod
-    def starting(cls, x: Array) -> Self:
+    def starting(cls, x: Array, preconditioner: Preconditioner) -> Self:
         return cls(np.ones((len(x), 1), x.dtype))
 
     @staticmethod

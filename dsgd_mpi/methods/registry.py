@@ -8,11 +8,13 @@ from ..declaring import flag, import_object
 from ..errors import ImpossibleError, InputError, counted, listing, unknown
 from ..options import Options
 from ..topology import Topology
+from .adam import Adam
 from .allreduce import AllReduce
 from .base import Method, hyperparameters
 from .dsgd import Dsgd, Sgd
 from .exact_diffusion import ExactDiffusion
 from .gradient_tracking import GradientTracking
+from .newton import Newton
 from .push_sum import PushSum
 from .svrg import Svrg
 
@@ -24,11 +26,22 @@ METHODS: dict[str, type[Method]] = {
     "push-sum": PushSum,
     "allreduce": AllReduce,
     "svrg": Svrg,
+    "adam": Adam,
+    "newton": Newton,
 }
 
 
 def is_builtin(algorithm: str) -> bool:
-    return algorithm.partition("(")[0].strip() in METHODS
+    return algorithm.partition("(")[0].strip() in (*METHODS, "auto")
+
+
+def automatic_choice(options: Options, topology: Topology, is_linear: bool) -> str:
+    """What `--algorithm auto` stands for."""
+    if options.step_size is not None or options.momentum:
+        return "dsgd"
+    if "directed" in features(options, topology):
+        return "push-sum"
+    return "newton" if is_linear else "adam"
 
 
 def resolve(options: Options) -> Method:
@@ -38,7 +51,7 @@ def resolve(options: Options) -> Method:
     if isinstance(method, str):
         name, arguments = _split_call(method)
         if name not in METHODS and ":" not in name:
-            raise unknown("algorithm", name, [*METHODS, "file.py:Name"])
+            raise unknown("algorithm", name, ["auto", *METHODS, "file.py:Name"])
         method = METHODS.get(name) or import_object(name, "algorithm")
     kind = method if isinstance(method, type) else type(method)
     if not issubclass(kind, Method):
@@ -74,7 +87,7 @@ def _with_arguments(method: Any, arguments: dict[str, Any]) -> Method:
     try:
         made: Method = kind(**arguments) if method is kind else replace(method, **arguments) if arguments else method
     except TypeError as error:
-        known = listing(_field_names(kind)) or "none"
+        known = listing(_field_names(kind)) or "none; to make its fields such, mark it @dataclass"
         raise InputError(f"--algorithm: {error}. The hyperparameters of {kind.__name__}: {known}") from error
     return made
 

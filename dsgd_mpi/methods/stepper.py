@@ -9,6 +9,7 @@ from ..gossip.mixer import Mixer
 from ..models.penalties import Penalty
 from ..models.protocol import Model
 from .barrier import SpinBarrier
+from .preconditioners import InverseHessian
 from .sampling import Sampler
 
 
@@ -22,6 +23,8 @@ class MethodContext:
     shard_weights: Array
     """For each of this rank's workers, the factor on its loss."""
     mixer: Mixer
+    has_unlike_shards: bool
+    """Whether the workers' rows may differ by more than chance."""
 
     @property
     def own_workers(self) -> int:
@@ -37,6 +40,9 @@ class Anchor(NamedTuple):
 
     point: Array
     loss_gradient: Array
+    inverse_hessian: InverseHessian | None = None
+    decrement: float = 0.0
+    """g' H^-1 g, for the gradient with the penalty's."""
 
 
 class Counts(NamedTuple):

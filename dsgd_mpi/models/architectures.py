@@ -23,6 +23,7 @@ class Architecture(ABC):
     """The number of parameters, from the first, that are not biases."""
     user_model: Any = None
     """The object that the user gave, unless the model is built in."""
+    is_linear = False
     is_convex = False
     is_neural_network = False
     is_thread_safe = True
@@ -39,6 +40,9 @@ class Architecture(ABC):
 
     @abstractmethod
     def initial(self, random: np.random.Generator) -> Array: ...
+
+    def spread_units(self, x: Array, random: np.random.Generator) -> None:  # noqa: B027
+        """Change a start so that a network's units bend sharply and in different places, not all at the origin."""
 
     @abstractmethod
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model: ...
@@ -93,6 +97,12 @@ class Layers(Architecture):
             for weights, _ in self.unpack(x):
                 weights[:] = random.uniform(-1, 1, weights.shape) * (6 / sum(weights.shape)) ** 0.5  # Glorot
         return x
+
+    def spread_units(self, x: Array, random: np.random.Generator) -> None:
+        for weights, biases in self.unpack(x)[:-1]:
+            outputs, inputs = weights.shape
+            weights *= max(1, (inputs + outputs) / (2 * inputs)) ** 0.5  # Glorot's variance, up to LeCun's
+            biases[:] = random.uniform(-2, 2, outputs) * np.linalg.norm(weights, axis=1) / inputs**0.5
 
     def unpack(self, x: Array) -> list[tuple[Array, Array]]:
         """Each layer's outputs-by-inputs matrix and its biases, as views."""

@@ -25,6 +25,11 @@ def is_builtin(model: Any) -> bool:
     return isinstance(model, str) and model in builtin_tasks()
 
 
+def is_robust(options: Options) -> bool:
+    """Whether the loss has a width, which outliers in the target must not set."""
+    return isinstance(options.model, str) and options.model in LOSSES and LOSSES[options.model].takes_width
+
+
 def resolve(options: Options, fresh: bool = False) -> Any:
     """A built-in model's name, or the user's own object."""
     model = options.model

@@ -43,7 +43,8 @@ def read_tree(path: Path, stored: Format) -> Any:
         if "@type" not in entry:
             return entry
         kind = stored.classes[entry.pop("@type")]
-        return kind(**{_field_names(kind)[key]: value for key, value in entry.items()})
+        # An earlier release may have stored a field that is no longer needed.
+        return kind(**{name: entry[key] for key, name in _field_names(kind).items() if key in entry})
 
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         if damaged := archive.zip.testzip():

@@ -20,7 +20,7 @@ from .archive import Format
 from .folder import Recorder, RunFolder
 from .progress import Callback, Progress
 
-EXIT_CODES = {"floor": 3, "budget": 3, "diverged": 4, "interrupted": 5}
+EXIT_CODES = {"floor": 3, "stalled": 3, "budget": 3, "diverged": 4, "interrupted": 5}
 BY_SIGNAL = "a signal ended the run"
 
 Set = TypeVar("Set", bound=OptionSet)

@@ -57,7 +57,9 @@ def study(
         grid = comm.on_each(lambda: Grid.read(spec))
         stored_version = comm.on_root(lambda: encoding_version(Path(out).expanduser()) if out else None)
         encoding: dict[str, Any] = {"encoding_version": stored_version or Options.encoding_version}
-        grid = replace(grid, cells=[replace(cell, options=cell.options | encoding) for cell in grid.cells])
+        # The runs of one cell must be alike, and the default of format 1 was DSGD.
+        defaults = {"algorithm": "dsgd"} if stored_version == 1 else {}
+        grid = replace(grid, cells=[replace(cell, options=defaults | cell.options | encoding) for cell in grid.cells])
         runner = Runner(grid, Supplier().place_on_host(comm))
         progress.note(f"{counted(len(grid.cells), 'cell')}, {counted(len(grid.seeds), 'seed')}; checking each cell")
         description = comm.on_each(lambda: _check_and_describe(runner)) | encoding

@@ -14,7 +14,7 @@ from .cost import ClusterLink, Workload
 Row = dict[str, Any]
 
 STOPPED = ("epsilon", "converged", "plateau")
-NOT_STOPPED = ("floor", "budget", "diverged", "impossible")
+NOT_STOPPED = ("floor", "stalled", "budget", "diverged", "impossible")
 _COSTS = ("steps", "ifo_calls", "bytes_sent", "seconds")
 _AT_THE_END = ("validation_loss", "training_loss", "validation_accuracy", "validation_r2", "consensus_error")
 _NOT_IN_TABLES = ("cell", "curve", "out", "largest_norm")

@@ -16,6 +16,7 @@ from ..runs import Recorder
 from ..runs.archive import Format
 from .engine import Engine
 from .evaluation import Check, Evaluation
+from .newton import NewtonSearch
 from .problem import Problem
 from .schedule import Schedule
 from .spec import RunSpec
@@ -61,6 +62,7 @@ FORMAT = Format(
         "Position": LoopState,
         "Memory": StoppingState,
         "Schedule": Schedule,
+        "NewtonSearch": NewtonSearch,
         "Check": Check,
         "Evaluation": Evaluation,
     },
@@ -102,6 +104,7 @@ class Checkpointer:
             return None
         state = resumed.state if resumed else {}
         shares = ({name: rows[start:stop] for name, rows in state.items()} for start, stop in pairwise(self._blocks))
-        engine.stepper.load(comm.scatter(shares))
+        if own := comm.scatter(shares):  # none, if the run goes on with another method
+            engine.stepper.load(own)
         engine.buffers.scatter(resumed.buffers if resumed else [])
         return loop, resumed.stopping if resumed else None

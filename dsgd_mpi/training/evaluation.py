@@ -16,6 +16,8 @@ from ..runs.progress import Progress
 from ..threads import ALONE, Threads
 from .problem import Problem
 
+_GROUPS = 32
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -26,6 +28,8 @@ class Evaluation:
     objective: float
     gradient: Array
     gradient_sq: float
+    group_losses: Array | None = None
+    """The parts of `loss` that some groups of the rows bring, if the stop rules compare those."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +63,14 @@ class Evaluator:
         )
 
         training, validation = problem.data.training, problem.data.validation
+        groups = math.ceil(_GROUPS / len(validation.sizes)) if problem.judges_training else 1
+        turn = math.ceil(validation.sizes.max() / groups)
         self._passes = {
             "training": (Pass(model, training.blocks, problem.start, threads), training),
-            "validation": (Pass(problem.validation_model, validation.blocks, problem.start, threads), validation),
+            "validation": (
+                Pass(problem.validation_model, validation.blocks, problem.start, threads, groups, turn),
+                validation,
+            ),
         }
 
     def check(self, step: int, parameters: Array, with_training: bool) -> Check:
@@ -94,11 +103,11 @@ class Evaluator:
         sums = own_pass.sums(x)
         if _is_distributed(rows):
             sums = self.comm.gather_rows(sums, rows.blocks_by_rank)
-        mean = sums.sum(axis=0) / rows.total
-        penalty = self.problem.penalty
-        loss, gradient = float(mean[-1]), mean[:-1].copy()
-        add_penalty_gradient(penalty, x, gradient)
-        return Evaluation(loss, mean[:-1], loss + penalty.value(x), gradient, float(gradient @ gradient))
+        mean, penalty = sums.sum(axis=0) / rows.total, self.problem.penalty
+        loss_gradient, loss = mean[: len(x)], float(mean[len(x) :].sum())
+        add_penalty_gradient(penalty, x, gradient := loss_gradient.copy())
+        by_group = sums[:, len(x) :].ravel() / rows.total if which == "validation" else None
+        return Evaluation(loss, loss_gradient, loss + penalty.value(x), gradient, float(gradient @ gradient), by_group)
 
 
 def _is_distributed(rows: ShardedRows) -> bool:

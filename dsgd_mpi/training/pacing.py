@@ -41,13 +41,13 @@ class Pacer:
     after one slice and is read after the next.
     """
 
-    def __init__(self, comm: Communicator, draws_per_step: int, own_interrupts: Callable[[], Interrupts]) -> None:
-        self._comm, self._own_interrupts = comm, own_interrupts
+    def __init__(self, comm: Communicator, draws_per_step: int) -> None:
+        self._comm = comm
         self._longest = max(1, _MOST_DRAWS // draws_per_step)
         self._length = 1
         self.interrupts = Interrupts()
 
-    def slices(self, start: int, stop: int) -> Iterator[range]:
+    def slices(self, start: int, stop: int, own_interrupts: Callable[[], Interrupts]) -> Iterator[range]:
         """The steps from `start` on, up to `stop` or until there is an interrupt. No reduction is left pending."""
         pending = None
         self.interrupts = Interrupts()
@@ -59,7 +59,7 @@ class Pacer:
             start = steps.stop
             if pending and self._apply(pending()):
                 return
-            pending = self._comm.start_max(np.array([seconds_a_step, *self._own_interrupts()]))
+            pending = self._comm.start_max(np.array([seconds_a_step, *own_interrupts()]))
         if pending:
             self._apply(pending())
 

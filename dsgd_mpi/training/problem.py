@@ -1,6 +1,5 @@
 """Everything that is fixed before the first step, with each automatic choice made."""
 
-import math
 import socket
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +25,7 @@ from ..models.protocol import Model, buffers_among
 from ..models.randomness import START_STREAM
 from ..options import Options
 from ..topology import ALL_REDUCE, Topology, make_topology
+from .defaults import default_pace
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Problem:
     l2: float
     batch_size: int
     epoch_length: int
-    pass_length: int
-    """The automatic epoch length: about one pass over the rows."""
+    period: int
+    """The steps after which the stop rules first judge the training objective."""
     safe_step_size: float
     """The automatic step's first value."""
     check: str
@@ -61,6 +61,20 @@ class Problem:
     @property
     def checks_training(self) -> bool:
         return self.check == "training" or self.data.validation is self.data.training
+
+    @property
+    def judges_training(self) -> bool:
+        """Whether any rule looks at the training objective. If not, the run is the paper's algorithm."""
+        return self.options.step_size is None or self.options.epsilon is None
+
+    @property
+    def is_convex(self) -> bool:
+        return self.architecture.is_convex and not self.options.nonconvex_penalty
+
+    @property
+    def knows_its_step_size(self) -> bool:
+        """Whether the first one is already right, as Adam's is for networks."""
+        return self.method.is_scale_free and self.architecture.is_neural_network
 
     def changed(self, data: Dataset | None = None, **options: Any) -> "Problem":
         settled = self.topology, self.method, self.model_name, self.architecture, self.start
@@ -102,7 +116,8 @@ def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplie
     # Quick checks come first, so that a typing error is reported before a large file is read.
     if options.epsilon == 0 and options.max_steps is None and options.max_seconds is None:
         comm.refuse("--epsilon 0 turns every stop rule off, so it needs --max-steps or --max-seconds")
-    method = comm.on_each(lambda: supplier.method(options))
+    is_automatic = isinstance(options.algorithm, str) and options.algorithm == "auto"
+    method = None if is_automatic else comm.on_each(lambda: supplier.method(options))
     if len(methods := set(comm.allgather(str(method)))) > 1:
         comm.refuse(f"the ranks have unlike methods: {listing(sorted(methods))}")
     topology = comm.on_root(lambda: _topology(options, method, comm, supplier))
@@ -116,15 +131,18 @@ def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplie
     width, classes = data.encoding.columns.width, len(data.encoding.classes or ())
     place = supplier.place_on_host(comm)
     name, architecture = comm.on_each(lambda: catalogue.build(model, options, width, classes, place))
-    comm.on_each(lambda: _require_compatible(method, architecture))
+    if method is None:
+        options = replace(options, algorithm=registry.automatic_choice(options, topology, architecture.is_linear))
+        method = registry.resolve(options)
+    comm.on_each(lambda: _require_compatible(method, options, topology, architecture))
     if architecture.frozen is not None:
         architecture.load_frozen(comm.bcast(architecture.frozen))
     comm.on_each(lambda: _require_room(architecture.size, data, topology.workers, comm))
-    start = comm.on_root(lambda: _start(architecture, data, options))
+    start = comm.on_root(lambda: _start(architecture, method, data, options))
     return comm.on_each(lambda: _problem(options, data, topology, method, name, architecture, start))
 
 
-def _topology(options: Options, method: Method, comm: Communicator, supplier: Supplier) -> Topology:
+def _topology(options: Options, method: Method | None, comm: Communicator, supplier: Supplier) -> Topology:
     ranks = comm.size
     parse_partition(options.partition)
     if options.ranks not in (None, ranks):
@@ -135,14 +153,20 @@ def _topology(options: Options, method: Method, comm: Communicator, supplier: Su
         raise InputError(
             f"{counted(workers, 'worker')} cannot fill {ranks} ranks; use fewer ranks, or in a new run more workers"
         )
-    if not method.uses_graph:  # which then only says how many workers there are
+    if method and not method.uses_graph:  # which then only says how many workers there are
         topology = Topology(ALL_REDUCE, (sparse.eye_array(workers, format="csr"),), 0.0)
-    registry.require_support(method, options, topology)
+    if method:
+        registry.require_support(method, options, topology)
     Mixer.of(options, topology, comm)  # which refuses what does not go together
     return topology
 
 
-def _require_compatible(method: Method, architecture: Architecture) -> None:
+def _require_compatible(method: Method, options: Options, topology: Topology, architecture: Architecture) -> None:
+    registry.require_support(method, options, topology)
+    if method.uses_curvature and not architecture.is_linear:
+        raise ImpossibleError(f"--algorithm {method} needs a built-in linear model; use --algorithm adam")
+    if method.uses_curvature and options.step_size is not None:
+        raise ImpossibleError(f"--algorithm {method} finds its own step size; leave --step-size out")
     if method.is_anchored and architecture.obstacle_to_anchoring:
         raise ImpossibleError(f"--algorithm {method} does not work with {architecture.obstacle_to_anchoring}; use sgd")
 
@@ -171,9 +195,7 @@ def _problem(
         return architecture.bind(rows.held.features, encoding.scaling.offset, rows.held.targets, rows.held.weights)
 
     l2 = architecture.default_l2(rows) if options.l2 is None else options.l2
-    batch_size = options.batch_size or max(math.ceil(16 / workers), architecture.least_batch)
-    pass_length = max(100, math.ceil(rows / (workers * batch_size)))
-    epoch_length = options.epoch_length or pass_length
+    pace = default_pace(options, data, workers, method, architecture, l2)
     has_budget = options.max_steps is not None or options.max_seconds is not None
     return Problem(
         options,
@@ -187,18 +209,20 @@ def _problem(
         make_penalty(l2, options.nonconvex_penalty, architecture.penalised, start.dtype.name),
         start,
         l2=l2,
-        batch_size=batch_size,
-        epoch_length=epoch_length,
-        pass_length=pass_length,
-        safe_step_size=architecture.first_step_size(data.mean_squared_length, l2),
-        check=options.check or ("training" if method.is_anchored else "validation"),
-        max_steps=options.max_steps if has_budget else max(1_000_000, 1000 * max(epoch_length, pass_length)),
+        batch_size=pace.batch_size,
+        epoch_length=pace.epoch_length,
+        period=pace.period,
+        safe_step_size=pace.step_size,
+        check=options.check or ("training" if method.is_anchored and not method.uses_curvature else "validation"),
+        max_steps=options.max_steps if has_budget else max(1_000_000, 1000 * max(pace.epoch_length, pace.period)),
     )
 
 
-def _start(architecture: Architecture, data: Dataset, options: Options) -> Array:
+def _start(architecture: Architecture, method: Method, data: Dataset, options: Options) -> Array:
     if options.init is None:
-        start = architecture.initial(np.random.default_rng([options.seed, START_STREAM]))
+        start = architecture.initial(random := np.random.default_rng([options.seed, START_STREAM]))
+        if method.is_scale_free:
+            architecture.spread_units(start, random)
     else:
         start = _given_start(options.init, architecture)
     held, first_shard = data.training.held, data.shards[0, 1]

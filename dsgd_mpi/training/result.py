@@ -58,7 +58,7 @@ class Result:
     step_size: float
     batch_size: int
     epoch_length: int
-    epsilon: float
+    epsilon: float | None
     seconds: float
     out: str | None
     bound: dict[str, Any] | None = None
@@ -66,6 +66,7 @@ class Result:
     largest_norm: float | None = None
     algorithm: str | None = None
     rounds: int | None = None
+    optimality_gap: float | None = None
 
     parameters: Array = field(repr=False)
     history: Array = field(repr=False)
@@ -87,7 +88,8 @@ class Result:
     @property
     def exit_code(self) -> int:
         is_planned = self.stop_reason == "budget" and self.epsilon == 0
-        return 0 if is_planned else EXIT_CODES.get(self.stop_reason, 0)
+        is_all_that_the_step_allows = self.stop_reason == "stalled" and self.options["step_size"] is not None
+        return 0 if is_planned or is_all_that_the_step_allows else EXIT_CODES.get(self.stop_reason, 0)
 
     @property
     def classes(self) -> list[Any] | None:

@@ -14,7 +14,7 @@ from ..runs.life_cycle import Request, open_run
 from ..threads import usual_threads
 from .checkpoint import FORMAT, Checkpoint, Checkpointer
 from .engine import Engine
-from .flattened import with_buffers_apart
+from .format_1 import under_new_rules, with_buffers_apart
 from .planning.guarantee import describe, guaranteed, verdict
 from .predictor import Predictor, quality_on_rows
 from .problem import Problem, Supplier, set_up
@@ -26,13 +26,13 @@ from .trainer import Outcome, Trainer
 def run_training(request: Request, comm: Communicator, supplier: Supplier | None = None) -> Result:
     with open_run(request, comm, Options, FORMAT) as run:
         progress, recorder = run.progress, run.recorder
-        problem = set_up(run.given, run.options, comm, supplier)
-        resumed: Checkpoint | None = run.resumed and with_buffers_apart(run.resumed, problem)
+        problem, resumed = _migrated(set_up(run.given, run.options, comm, supplier), run.resumed, comm)
         run.prepare_libraries()
         problem = guaranteed(problem, comm, progress, comm.bcast(resumed.spec.bound if resumed else None))
         spec = comm.on_each(lambda: _spec(problem, run.given, run.options, resumed, request.stated))
-        for line in [*problem.data.notes, *_settings(problem, comm.size)]:
-            progress.note(line)
+        if not run.options.quiet:
+            for line in [*problem.data.notes, *problem.data.far_cells, *_settings(problem, comm.size)]:
+                progress.note(line)
         if resumed:
             progress.note(f"going on from step {resumed.loop.step:,}")
             run.begin(resumed.loop.step, resumed.loop.checks)
@@ -58,6 +58,14 @@ def run_training(request: Request, comm: Communicator, supplier: Supplier | None
             engine.buffers.evaluate_with(outcome.ending.returned.buffers)
             history, options = comm.bcast((recorder.history(), spec.options))
             return run.finish(_result(problem, outcome, history, options, comm), save)
+
+
+def _migrated(problem: Problem, resumed: Checkpoint | None, comm: Communicator) -> tuple[Problem, Checkpoint | None]:
+    start = None
+    if resumed:
+        resumed, start = under_new_rules(with_buffers_apart(resumed, problem), problem)
+    start = comm.bcast(start)
+    return problem if start is None else replace(problem, start=start), resumed
 
 
 def _spec(
@@ -99,7 +107,7 @@ def _result(problem: Problem, outcome: Outcome, history: Array, options: dict[st
         bound=problem.bound,
         training_gradient_sq_bound=training_gradient_sq_bound,
         stop_reason=outcome.ending.reason,
-        message=outcome.ending.message + lapse,
+        message="; ".join([outcome.ending.message + lapse, *problem.data.far_cells[:1]]),
         **{name: value for name, value in vars(outcome).items() if name != "ending"},
         validation_gradient_sq=check.validation.gradient_sq,
         training_gradient_sq=check.on("training").gradient_sq,
@@ -114,6 +122,7 @@ def _result(problem: Problem, outcome: Outcome, history: Array, options: dict[st
         rho=problem.topology.rho,
         algorithm=str(problem.method),
         model=problem.model_name,
+        epsilon=problem.options.epsilon,
         l2=problem.l2,
         batch_size=problem.batch_size,
         epoch_length=problem.epoch_length,

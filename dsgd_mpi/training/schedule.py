@@ -1,4 +1,4 @@
-"""The automatic step size, and the count of strikes that says when training has nothing more to gain."""
+"""The automatic step size of every method but Newton's: double it while that pays, and then halve it in rounds."""
 
 import math
 from dataclasses import dataclass
@@ -8,26 +8,24 @@ from .evaluation import Check
 from .problem import Problem
 
 _STRIKES = 6
-_WORTHWHILE = 0.01
-_STILL_SLOPING, _HELPS = 0.005, 0.002
-_SHORT_ROUND = 10_000
+_WORTHWHILE, _WORTHWHILE_FOR_A_NETWORK = 0.01, 0.0025
+_OVERFITTED = 1.5
+"""The validation loss over the training loss."""
+_FLAT_STEPS = 1000
+_EXACT_FIT = 1e-9
 _MOST_FALSE_STARTS = 30
 
 
 @dataclass
 class Schedule:
-    """Judges the training objective once a `period`, which is at first a pass over the rows.
+    """Judges the training objective once a `period`, which is at first about a pass over the rows.
 
-    Until the first strike, a gain of 1% doubles the step, and so does a crawl: a gain that is small
-    only because the step is. Anything less than 1% is otherwise a strike, which halves the step.
+    Until the first strike, a gain of 1% doubles the step, and so does a crawl: a gain that is small only because the
+    step is. Anything less than 1% is otherwise a strike, which halves the step. Six strikes end a round, and the stop
+    rules may ask for another, with periods twice as long. If the step is constant, only strikes and rounds are kept.
 
-    In a long, shallow valley those strikes come too soon. So if the last one leaves the objective
-    still sloping the way the workers were going, a new round begins, with periods twice as long.
-    Workers go back to the best average only after a blow-up, or if nothing is gained yet: along such
-    a valley a period's progress is smaller than its noise, and going back would throw it away.
-
-    A run that goes on after its last round is after a small gradient, and halves its step only when
-    progress has paused, each time for longer. If not `adapts`, only the strikes and rounds are kept.
+    Workers go back to the best average only after a blow-up, or if nothing is gained yet: along a shallow valley a
+    period's progress is smaller than its noise, and going back would throw it away.
     """
 
     step_size: float
@@ -37,8 +35,6 @@ class Schedule:
     best: Check
     round_began: Check
     adapts: bool
-    is_noisy: bool
-    follows_valleys: bool
     judged_at: int = 0
     strikes: int = 0
     rounds: int = 0
@@ -50,10 +46,7 @@ class Schedule:
     @classmethod
     def starting(cls, problem: Problem, first: Check) -> Self:
         step_size, adapts = problem.first_step_size, problem.options.step_size is None
-        is_noisy = not problem.method.is_anchored
-        # A network always has another valley: following them took ten times as long for 5% less loss.
-        follows_valleys = not problem.architecture.is_neural_network
-        return cls(step_size, step_size, problem.pass_length, first, first, first, adapts, is_noisy, follows_valleys)
+        return cls(step_size, step_size, problem.period, first, first, first, adapts, judged_at=first.step)
 
     @property
     def has_gained(self) -> bool:
@@ -64,10 +57,15 @@ class Schedule:
         return self.strikes >= _STRIKES
 
     @property
+    def fits_exactly(self) -> bool:
+        best, first = (abs(check.on("training").objective) for check in (self.best, self.first))
+        return best <= _EXACT_FIT * min(1.0, first)
+
+    @property
     def is_hopeless(self) -> bool:
         return self.false_starts >= _MOST_FALSE_STARTS
 
-    def judge(self, check: Check) -> bool:
+    def judge(self, check: Check, problem: Problem) -> bool:
         """Whether the workers must go back to `best`."""
         now, best = check.on("training"), self.best.on("training")
         gain = best.objective - now.objective
@@ -76,6 +74,10 @@ class Schedule:
         # Steps that are short next to the curvature and the noise gain all that the gradient promises.
         is_crawl = improved and gain >= self.step_size * (check.step - self.judged_at) * best.gradient_sq / 2
         is_worthwhile = improved and gain >= _WORTHWHILE * abs(best.objective)
+        if self.fits_exactly:
+            is_worthwhile = is_crawl = False
+        if problem.architecture.is_neural_network:
+            is_worthwhile, is_crawl = self._network_gains(check, gain), False
         self.judged_at = check.step
         if improved:
             self.best = check
@@ -87,32 +89,32 @@ class Schedule:
             self._refine(improved or now.gradient_sq < self.lowest_gradient_sq)
             self.lowest_gradient_sq = min(self.lowest_gradient_sq, now.gradient_sq)
         elif is_worthwhile or (is_crawl and not (self.adapts and self.strikes)):
-            self.step_size *= 2 if self.adapts and not self.strikes else 1
+            if self.adapts and not self.strikes and improved and not problem.knows_its_step_size:
+                self.step_size *= 2
         else:
-            self._strike(halves=self.adapts and (self.is_noisy or not improved))
+            if not self.strikes:
+                self.boldest = self.step_size
+            self.strikes += 1
+            if self.adapts and not (improved and problem.method.is_anchored):  # which has no noise to damp
+                self.step_size /= 2
         return blew_up or (self.adapts and not self.has_gained)
 
-    def _strike(self, halves: bool) -> None:
+    def _network_gains(self, check: Check, gain: float) -> bool:
+        """A neural network can start flat and then descend for long, more slowly than its noise."""
+        if check.validation.loss > _OVERFITTED * check.on("training").loss:  # then what counts is the gain on new rows
+            return check.validation.loss < (1 - _WORTHWHILE) * self.best.validation.loss
         if not self.strikes:
-            self.boldest = self.step_size
-            self.round_began = self.round_began if self.rounds else self.best
-        self.strikes += 1
-        self.step_size /= 2 if halves else 1
-        if self.is_settled and self.follows_valleys and self._deserves_another_round():
-            self.step_size, self.period, self.round_began = self.boldest, 2 * self.period, self.best
-            self.strikes, self.rounds = 0, self.rounds + 1
+            self.period = max(self.period, check.step // _STRIKES)
+        is_gaining = gain >= _WORTHWHILE_FOR_A_NETWORK * abs(check.on("training").objective) and not self.fits_exactly
+        is_gaining &= check.validation.loss < self.best.validation.loss
+        return is_gaining or (check.step < _FLAT_STEPS and self.adapts)
 
-    def _deserves_another_round(self) -> bool:
-        # The first round began at a noisy point, which can hide a slope. If looking again is cheap, do.
-        if not self.rounds and self.is_noisy and self.judged_at < _SHORT_ROUND:
-            return True
-        began, best = self.round_began, self.best.on("training")
-        if self.rounds and began.validation.loss - self.best.validation.loss < _HELPS * abs(began.validation.loss):
-            return False
-        travelled = self.best.average - began.average
-        return bool(-best.gradient @ travelled > _STILL_SLOPING * abs(best.objective))
+    def begin_round(self) -> None:
+        self.step_size, self.period, self.round_began = self.boldest, 2 * self.period, self.best
+        self.strikes, self.rounds = 0, self.rounds + 1
 
     def _refine(self, progressed: bool) -> None:
+        """A run that goes on after its last round is after a small gradient. It waits longer for each halving."""
         self.paused = 0 if progressed else self.paused + 1
         if self.paused >= self.patience and self.adapts:
             self.step_size /= 2

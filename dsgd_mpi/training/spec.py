@@ -43,6 +43,7 @@ class RunSpec:
         return cls(
             options.record(),
             {"workers": topology.workers}
+            | ({"algorithm": str(problem.method)} if options.algorithm == "auto" else {})
             | {name: getattr(problem.options, name) for name in ("step_size", "epsilon", "max_steps")}
             | {name: getattr(problem, name) for name in ("l2", "batch_size", "epoch_length", "check")},
             len(problem.start),
@@ -56,11 +57,19 @@ class RunSpec:
             str(problem.method),
         )
 
+    @property
+    def was_automatic(self) -> bool:
+        """Whether format 1 stored it for a run of the default algorithm without a step size."""
+        saved = self.options | self.settled
+        return self.method is None and saved["algorithm"] == "dsgd" and saved["step_size"] is None
+
     def arguments(self, needs_data: bool, changes: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
         """The data's file and the options with which to go on."""
         folder, saved = changes["out"], self.options
         self._require_allowed(changes)
         arguments = saved | self.settled | {"topology": self.saved_topology(), "rho": None, "init": None}
+        if self.was_automatic:
+            arguments |= {"algorithm": "auto", "batch_size": saved["batch_size"], "epoch_length": saved["epoch_length"]}
         if "validation" not in changes and _holds_rows(saved["validation"]):
             arguments["validation"] = self._found("validation", folder)
         return self._found("data", folder) if needs_data else None, arguments
@@ -81,9 +90,8 @@ class RunSpec:
             raise InputError(f"a run keeps its method and hyperparameters, which are {self.method}, not {now.method}")
         if self.frozen_digest not in (None, now.frozen_digest):
             raise InputError("the module's frozen parameters are not those that this run was trained with")
-        return replace(
-            now, options=self.options | {name: now.options[name] for name in [*changes, "ranks", "threads", "quiet"]}
-        )
+        changed = [*changes, "ranks", "threads", "quiet", *(["algorithm"] if self.was_automatic else [])]
+        return replace(now, options=self.options | {name: now.options[name] for name in changed})
 
     def _require_allowed(self, changes: dict[str, Any]) -> None:
         saved = self.options | self.settled

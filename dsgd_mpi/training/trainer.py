@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import counted
-from ..methods.stepper import Anchor
 from ..runs.life_cycle import BY_SIGNAL
 from ..runs.progress import Callback, Progress
 from .checkpoint import Checkpointer, LoopState
+from .curvature import Curvature
 from .engine import Engine
-from .evaluation import Check
+from .evaluation import Check, Evaluation
 from .pacing import Interrupts, Pacer
-from .stopping import Ending, StoppingState, StopRules, judges_training
+from .stopping import Ending, StoppingState, StopRules
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Outcome:
     rounds: int
     bytes_sent: int
     step_size: float
-    epsilon: float
+    optimality_gap: float | None
     seconds: float
     largest_norm: float | None
 
@@ -37,10 +38,12 @@ class Decision(NamedTuple):
     """What the coordinator broadcasts after a check. It travels as an array, in one small message."""
 
     stops: bool = False
-    goes_back: bool = False
-    """Whether the workers start again from the best average so far."""
+    restarts: bool = False
+    """Whether all workers go to a point that the coordinator sends."""
     step_size: float = 0.0
     period: float = 0.0
+    needs_a_pass: bool = False
+    """If so, nothing is decided until the training rows have been evaluated at one more point."""
 
 
 class Trainer:
@@ -50,24 +53,28 @@ class Trainer:
         self.engine, self.progress, self.observe, self.checkpointer = engine, progress, observe, checkpointer
         self.problem, self.comm = engine.problem, engine.comm
         draws_per_step = math.ceil(self.problem.topology.workers / self.comm.size) * self.problem.batch_size
-        self.pacer = Pacer(self.comm, draws_per_step, self._own_interrupts)
-        self.at = LoopState(self.problem.first_step_size, self.problem.pass_length)
+        self.pacer = Pacer(self.comm, draws_per_step)
+        self.at = LoopState(self.problem.first_step_size, self.problem.period)
         self.rules: StopRules | None = None
+        problem = self.problem
+        needs_curvature = problem.method.uses_curvature or (problem.is_convex and problem.options.epsilon is None)
+        self._curvature = Curvature(problem, self.comm) if needs_curvature else None
 
     def run(self, signals: list[int]) -> Outcome:
         """`signals` collects those that reach this rank."""
-        self._start(signals)
+        is_first = self._start(signals)
         while True:
             self._take_epoch()
             before_check = self._snapshot()
             check, is_judged = self._check()
-            if self.at.checks == 1:
+            if is_first:
                 self.rules = self.comm.on_each(lambda: self._first_rules(check))  # noqa: B023
                 self.checkpointer.save(self.engine, *before_check)
+                is_first = False
             ending, decision = self._decide(check, is_judged)
             if decision.stops:
                 break
-            self._begin_epoch(check, decision)
+            self._begin_epoch(decision)
         seconds, ending = self._seconds(), self.comm.bcast(ending)
         assert ending
         # A longer run might not have made this last check, so a resumed one goes on from just before it.
@@ -75,22 +82,28 @@ class Trainer:
             self.checkpointer.save(self.engine, *before_check)
         return self.comm.bcast(self._outcome(self._with_training(ending), seconds))
 
-    def _start(self, signals: list[int]) -> None:
+    def _start(self, signals: list[int]) -> bool:
+        """Whether the stop rules have yet to see a check."""
         self.engine.restart(self.problem.start, {}, 0, self.at.step_size)
+        stopping = None
         if restored := self.checkpointer.restore(self.engine):
             self.at, stopping = restored
-            self.rules = StopRules(self.problem, stopping) if stopping else None
+        self.rules = self._rules_with(stopping) if stopping else None
+        is_new = self.comm.bcast(stopping is None)
+        if self.problem.method.uses_curvature and not is_new:  # a checkpoint holds no Hessian
+            self.engine.stepper.begin_epoch(self.comm.bcast(self.rules.anchor if self.rules else None))
         self._signals, self._began = signals, time.perf_counter() - self.at.seconds
         self.pacer.interrupts = Interrupts(is_late=self.at.seconds >= (self.problem.options.max_seconds or math.inf))
         if self.at.checks:  # with the options that the resumed run has now
             self.checkpointer.save(self.engine, *self._snapshot())
+        return is_new
 
     def _take_epoch(self) -> None:
         """The rest of the epoch, unless the budget or a signal ends it sooner. The first epoch has no steps."""
         at, pacer, budget = self.at, self.pacer, self.problem.max_steps
         stop = at.epoch_end if budget is None else min(at.epoch_end, budget)
         while at.step < stop and not (pacer.interrupts.signal or pacer.interrupts.is_late):
-            for steps in pacer.slices(at.step, stop):
+            for steps in pacer.slices(at.step, stop, self._own_interrupts):
                 self.engine.advance(steps, at.step_size)
                 at.step = steps.stop
                 self.progress.advanced(at.step)
@@ -100,7 +113,7 @@ class Trainer:
     def _check(self) -> tuple[Check, bool]:
         problem, data = self.problem, self.problem.data
         # The step size is judged by the period, however short the epochs: one step says too little.
-        is_judged = judges_training(problem) and self.at.step >= self.at.judged_at + self.at.period
+        is_judged = problem.judges_training and self.at.step >= self.at.judged_at + self.at.period
         if is_judged:
             self.at.judged_at = self.at.step
         with_training = is_judged or problem.check == "training" or problem.method.is_anchored
@@ -116,9 +129,10 @@ class Trainer:
         return check, is_judged
 
     def _first_rules(self, first: Check) -> StopRules | None:
-        if not self.comm.is_root:
-            return None
-        return StopRules(self.problem, StoppingState.starting(self.problem, first))
+        return self._rules_with(StoppingState.starting(self.problem, first)) if self.comm.is_root else None
+
+    def _rules_with(self, state: StoppingState) -> StopRules:
+        return StopRules(self.problem, state, self._curvature)
 
     def _decide(self, check: Check, is_judged: bool) -> tuple[Ending | None, Decision]:
         """The coordinator's ending, if it has one, and on every rank its decision."""
@@ -128,23 +142,37 @@ class Trainer:
             if self.pacer.interrupts.signal:  # the rules never see a check that an unbroken run would not make
                 ending = rules.interrupt(check, BY_SIGNAL)
             else:
-                ending = rules.decide(check, is_judged, self._spent_budget())
+                ending = rules.decide(check, is_judged, self._spent_budget(), self._ask_for_a_pass)
             if callback_stops and not ending:
                 ending = rules.interrupt(check, "the callback ended the run")
-            decision = Decision(ending is not None, rules.goes_back, rules.schedule.step_size, rules.schedule.period)
-        self.comm.bcast_array(message := np.array(decision))
-        return ending, Decision(*message.tolist())
+            schedule = rules.schedule
+            decision = Decision(ending is not None, rules.restart is not None, schedule.step_size, schedule.period)
+        while (decision := self._broadcast(decision)).needs_a_pass:
+            self._extra_pass(np.empty_like(self.problem.start))
+        return ending, decision
 
-    def _begin_epoch(self, check: Check, decision: Decision) -> None:
-        at, comm = self.at, self.comm
+    def _broadcast(self, decision: Decision) -> Decision:
+        self.comm.bcast_array(message := np.array(decision))
+        return Decision(*message.tolist())
+
+    def _ask_for_a_pass(self, x: Array) -> Evaluation:
+        self._broadcast(Decision(needs_a_pass=True))
+        return self._extra_pass(x)
+
+    def _extra_pass(self, x: Array) -> Evaluation:
+        self.comm.bcast_array(x)
+        self.at.checked_rows += self.problem.data.training.total
+        return self.engine.evaluator.on_training(x)
+
+    def _begin_epoch(self, decision: Decision) -> None:
+        at, rules = self.at, self.rules
         at.step_size, at.period = decision.step_size, decision.period
         at.epoch_end = at.step + self.problem.epoch_length
-        if decision.goes_back:
-            check = self.rules.schedule.best if self.rules else check
-            self.engine.restart(*comm.bcast((check.average, check.buffers)), at.step, at.step_size)
-        anchor = None
-        if self.problem.method.is_anchored:
-            anchor = comm.bcast(Anchor(check.average, check.on("training").loss_gradient))
+        restart, anchor = None, None
+        if decision.restarts or self.problem.method.is_anchored:
+            restart, anchor = self.comm.bcast((rules.restart, rules.anchor) if rules else (None, None))
+        if restart:
+            self.engine.restart(*restart, at.step, at.step_size)
         self.engine.stepper.begin_epoch(anchor)
 
     def _with_training(self, ending: Ending) -> Ending:
@@ -168,7 +196,7 @@ class Trainer:
             rounds=counts.rounds,
             bytes_sent=counts.bytes_sent,
             step_size=at.step_size,
-            epsilon=self.rules.epsilon if self.rules else math.nan,
+            optimality_gap=self.rules.gap_of(ending.returned.on("training").objective) if self.rules else None,
             seconds=seconds,
             largest_norm=at.largest_norm if self.engine.is_watched else None,
         )

@@ -43,7 +43,7 @@ MODULES = (
     "published",
     "thin_links",
     "losses",
-    "good_model",
+    "default_runs",
     "survey_steps",
     "survey_data",
     "survey_commands",

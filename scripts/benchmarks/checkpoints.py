@@ -22,7 +22,7 @@ RUNS = {
 def train(*rows, **options):
     """In the working folder, since the temporary one may be in memory."""
     with tempfile.TemporaryDirectory(dir=".") as folder:
-        dsgd_mpi.train(*rows, out=folder, epsilon=0, quiet=True, **options)
+        dsgd_mpi.train(*rows, algorithm="dsgd", out=folder, epsilon=0, quiet=True, **options)
         return Path(folder, "checkpoint.npz").stat().st_size
 
 

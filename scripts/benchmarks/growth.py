@@ -14,6 +14,7 @@ BASE = {"rows": 50_000, "features": 50, "workers": 64, "steps": 5000}
 def second_core():
     print("\nSamples a second on two cores, over those on one")
     small, network = Logistic(32_000), Network()
+    fixed = {"algorithm": "dsgd", "epsilon": 0, "quiet": True}
     mlp = {"model": "mlp", "hidden": 128, "dtype": "float32"}
     for title, (problem, options) in {
         "4 workers, logistic, batch 4": (small, {"workers": 4, "max_steps": 400_000}),
@@ -28,10 +29,7 @@ def second_core():
         "2 workers, network, batch 256": (network, mlp | {"workers": 2, "batch_size": 256, "max_steps": 500}),
     }.items():
         one, threads, ranks = (
-            min(
-                dsgd_mpi.train(problem.X, problem.y, epsilon=0, quiet=True, **options, **cores).seconds
-                for _ in range(3)
-            )
+            min(dsgd_mpi.train(problem.X, problem.y, **fixed | options, **cores).seconds for _ in range(3))
             for cores in ({"threads": 1}, {"threads": 2}, {"ranks": 2})
         )
         print(f"| {title} | {one / threads:.2f} | {one / ranks:.2f} |", flush=True)
@@ -42,7 +40,8 @@ def cost(rows, features, workers, steps):
     X, y = random.standard_normal((rows, features)), random.integers(2, size=rows)
 
     def train():
-        dsgd_mpi.train(X, y, workers=workers, batch_size=1, epsilon=0, max_steps=steps, epoch_length=1000, quiet=True)
+        budget = {"epsilon": 0, "max_steps": steps, "epoch_length": 1000}
+        dsgd_mpi.train(X, y, algorithm="dsgd", workers=workers, batch_size=1, **budget, quiet=True)
 
     seconds = least_seconds(train)
     tracemalloc.start()

@@ -42,6 +42,13 @@ def from_statsmodels(name, target, drop=()):
     return frame.drop(columns=[target, *drop]), frame[target].to_numpy()
 
 
+def from_plotnine(name, target, drop=()):
+    from plotnine import data
+
+    frame = getattr(data, name).dropna(subset=target)
+    return frame.drop(columns=[target, *drop]), frame[target].to_numpy()
+
+
 # name: (how to read it, model, seeds)
 SETS = {
     "winequality-white": (lambda: table("winequality-white.csv", sep=";"), "least-squares", 20),
@@ -65,12 +72,17 @@ SETS = {
     "s1k": (lambda: table("s1k.csv"), "auto", 10),
     "diabetes": (lambda: datasets.load_diabetes(return_X_y=True), "least-squares", 20),
     "fashion6k": (lambda: table("fashion6k.csv.gz"), "auto", 3),
-    # No rule or constant was chosen on the rest.
     "wine": (lambda: datasets.load_wine(return_X_y=True), "auto", 20),
     "anes96": (lambda: from_statsmodels("anes96", "vote"), "auto", 20),
     "fair": (lambda: from_statsmodels("fair", "religious"), "auto", 10),
     "randhie": (lambda: from_statsmodels("randhie", "mdvis"), "least-squares", 10),
     "modechoice": (lambda: from_statsmodels("modechoice", "choice", ["individual"]), "auto", 20),
+    # No rule or constant was chosen on the rest.
+    "diamonds, price": (lambda: from_plotnine("diamonds", "price"), "least-squares", 5),
+    "diamonds, cut": (lambda: from_plotnine("diamonds", "cut"), "auto", 3),
+    "txhousing": (lambda: from_plotnine("txhousing", "sales"), "least-squares", 10),
+    "midwest": (lambda: from_plotnine("midwest", "inmetro", ["PID", "county", "category"]), "auto", 20),
+    "mpg": (lambda: from_plotnine("mpg", "drv", ["model"]), "auto", 20),
 }
 
 

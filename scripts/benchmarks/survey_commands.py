@@ -40,7 +40,7 @@ from sklearn.manifold import TSNE
 pd.DataFrame(TSNE().fit_transform(pd.read_csv("numbers.csv").drop(columns="y"))).to_csv("embedding.csv")
 """
 GRID = 'data = "mixed.csv"\nseeds = 2\n[fixed]\nworkers = 8\n[vary]\ntopology = ["ring", "star"]\n'
-SET_UP = "train mixed.csv --epsilon 0 --max-steps 0"
+SET_UP = "train mixed.csv --algorithm dsgd --epsilon 0 --max-steps 0"
 COMMANDS = {
     "train mixed.csv": FIT,
     "train mixed.csv --ranks 2": FIT,
@@ -74,7 +74,9 @@ def main():
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             saved(rows)
             Path("grid.toml").write_text(GRID)
-            dsgd_mpi.train("mixed.csv", epsilon=0, max_steps=100, epoch_length=1, out="run", quiet=True)
+            dsgd_mpi.train(
+                "mixed.csv", algorithm="dsgd", epsilon=0, max_steps=100, epoch_length=1, out="run", quiet=True
+            )
             others = {}
             for command, other in COMMANDS.items():
                 if rows == 2000 or other != EMBED:

@@ -8,15 +8,23 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from good_model import scaling
 from harness import least_seconds
 from scipy import sparse
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.linear_model import SGDClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 import dsgd_mpi
 from dsgd_mpi.estimators import DSGDClassifier
+
+
+def scaling(X):
+    if isinstance(X, pd.DataFrame):
+        text = make_column_selector(dtype_exclude="number")
+        return make_column_transformer((OneHotEncoder(handle_unknown="ignore"), text), remainder=StandardScaler())
+    return MaxAbsScaler() if sparse.issparse(X) or X.min() == 0 else StandardScaler()
 
 
 def saved(rows):
@@ -51,13 +59,17 @@ def saved(rows):
     }, y
 
 
+def one_pass(rows):
+    return {"algorithm": "dsgd", "epsilon": 0, "max_steps": rows // 16, "epoch_length": rows}
+
+
 def compare(given, read, y):
     def fitted():
         X = read()
         return make_pipeline(scaling(X), SGDClassifier("log_loss", max_iter=1, tol=None)).fit(X, y)
 
     def trained():
-        return dsgd_mpi.train(*given, epsilon=0, max_steps=len(y) // 16, epoch_length=len(y), quiet=True)
+        return dsgd_mpi.train(*given, **one_pass(len(y)), quiet=True)
 
     with warnings.catch_warnings(action="ignore"):
         ours, theirs = trained(), fitted()
@@ -73,8 +85,8 @@ def main():
             sources, y = saved(rows)
             for title, (given, read) in sources.items():
                 cells.setdefault(title, []).extend(compare(given, read, y))
-            X, one_pass = sources["An array"][1](), {"epsilon": 0, "max_steps": rows // 16, "epoch_length": rows}
-            ours, theirs = DSGDClassifier(**one_pass), make_pipeline(scaling(X), SGDClassifier("log_loss", max_iter=1))
+            X, ours = sources["An array"][1](), DSGDClassifier(**one_pass(rows))
+            theirs = make_pipeline(scaling(X), SGDClassifier("log_loss", max_iter=1))
             cells.setdefault("An array, through DSGDClassifier", []).extend(
                 [least_seconds(lambda: getattr(side, task)(*data)) for side in (ours, theirs)]  # noqa: B023
                 for task, data in [("fit", (X, y)), ("predict_proba", (X,))]

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from dsgd_mpi.data import cells
+from dsgd_mpi.data.preprocessing.outliers import Bulk
 from dsgd_mpi.data.preprocessing.scaling import Moments, Scaling
 
 RANDOM = np.random.default_rng(0)
@@ -127,14 +128,19 @@ def test_moments_add_up_to_the_documented_scaling(matrix, cut, is_sparse):
         sparse.csr_array if is_sparse else np.array,
     )
     moments = Moments.of(form(matrix[:cut])) + Moments.of(form(matrix[cut:]))
-    scaling = Scaling.fit(moments, standardize=True, intercept=True)
+    no_far_cells = Bulk(np.empty(0, int), np.empty(0), np.empty(0))
+    scaling = Scaling.fit(moments, no_far_cells, standardize=True, intercept=True)
     for j, column in enumerate(matrix.T):
         present = column[~np.isnan(column)]
         centred, spread = np.nan_to_num(column - present.mean()), np.ptp(present)
         by_range = len(set(present)) <= 2 or np.mean(matrix != 0) < 0.05
         scale = spread / 2 if by_range else max(centred.std(), spread / 8)
         assert_allclose(scaling.apply(matrix, float)[:, j], centred / (scale or 1), atol=1e-12)
-    assert scaling.mean_squared_length(moments) == pytest.approx(np.mean(scaling.apply(matrix, float) ** 2) * 4)
+    sizes = scaling.column_sizes(moments, no_far_cells, is_sparse)
+    assert_allclose(sizes.mean_square, np.mean(scaling.apply(matrix, float) ** 2, axis=0), atol=1e-12)
+    written = np.empty_like(matrix)
+    scaling.write(matrix, np.arange(len(matrix)), written, np.arange(len(matrix))[::-1].copy())
+    assert_array_equal(written[::-1], scaling.apply(matrix, float))
 
 
 def test_the_callers_arrays_are_left_alone():

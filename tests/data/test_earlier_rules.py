@@ -29,7 +29,11 @@ def test_a_run_predicts_as_it_did_and_resumes_twice(run):
     assert result.evaluate("data.csv")["loss"] == pytest.approx(expected["loss"], rel=1e-12)
     resume(run, max_steps=30)
     resumed = resume(run, max_steps=40)
-    assert_allclose(resumed.parameters, expected["resumed"], rtol=1e-12)
+    assert resumed.encoding.columns == result.encoding.columns
+    assert resumed.classes == result.classes
+    # The step at which it had stopped is checked again, and so on the same rows.
+    assert_allclose(resumed.history["validation_loss"][: result.checks], result.history["validation_loss"], rtol=1e-12)
+    assert resumed.training_loss < result.training_loss
     assert dsgd_mpi.load(run).evaluate("data.csv") == resumed.evaluate("data.csv")
 
 

@@ -62,6 +62,7 @@ def test_an_edit_takes_effect_at_the_next_run_and_leaves_the_built_in_methods_al
         ("workers.mix(x.T), state", 6, "mix takes a row for each of 4 workers"),
         ("x + x.T, state", 6, "could not be broadcast"),
         ("x.mean(axis=0), state", 5, r"an x of the shape \(6,\), but must keep \(4, 6\)"),
+        ("x - state['m'], state", 6, "there is no entry 'm'"),
         ("x", 5, r"the pair \(x, state\)"),
         ("x, {'m': 0.0}", 5, "'m' is float"),
         ("x, {'m': x[0]}", 5, r"'m' is float64\[6\]"),

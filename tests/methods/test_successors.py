@@ -42,12 +42,14 @@ def test_with_one_row_a_worker_only_dsgd_keeps_a_bias(algorithm, is_exact, extra
         {"compress": "quantize:1"},
         {"link_failure": 0.5},
         {"algorithm": "svrg"},
+        {"algorithm": "newton", "link_failure": 0.5},
+        {"algorithm": "adam"},
         {"momentum": 0.9, "local_steps": 2, "compress": "quantize:4"},
     ],
     ids=str,
 )
 def test_each_fits_under_the_default_rules_and_has_no_bound(options):
-    options = {"workers": 6, "partition": "iid"} | options
+    options = {"algorithm": "dsgd", "workers": 6, "partition": "iid"} | options
     best = train(X, y, algorithm="svrg", epsilon=1e-12)
     assert train(X, y, **options).training_loss < 1.03 * best.training_loss
     bounds = dsgd_mpi.plan(X, y, **options, check="training", quiet=True).bounds
@@ -58,7 +60,7 @@ def test_each_fits_under_the_default_rules_and_has_no_bound(options):
     ("options", "message"),
     [
         (
-            {"topology": "directed-ring"},
+            {"algorithm": "dsgd", "topology": "directed-ring"},
             "dsgd does not work with the directed graph directed-ring; use --algorithm push-sum",
         ),
         ({"algorithm": "exact-diffusion", "topology": "base:1"}, "exact-diffusion .* time-varying graph base:1"),

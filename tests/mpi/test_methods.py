@@ -48,6 +48,14 @@ METHODS = {  # the options, the plain version, the bytes of a message and the gr
         16,
         [*FIXED, {"topology": "ring", "local_steps": 2}],
     ),
+    "adam": ({"algorithm": "adam", "partition": "shared"}, theirs.adam, 48, ANY),
+    "adam, other weights": (
+        {"algorithm": "adam(beta2=0.9)", "momentum": 0.5, "partition": "shared", "model": NumpyLogistic},
+        partial(theirs.adam, beta1=0.5, beta2=0.9),
+        48,
+        FIXED,
+    ),
+    "adam, unlike shards": ({"algorithm": "adam"}, partial(theirs.adam, mixes_v=True), 96, ANY),
     "numpy": ({"algorithm": Diging()}, theirs.diging, 96, ANY),
     "numpy, own model": ({"algorithm": Diging(), "model": NumpyLogistic}, theirs.diging, 96, FIXED),
     "numpy, by neighbours": ({"algorithm": ByNeighbours()}, theirs.dsgd, 48, ANY),
@@ -59,12 +67,13 @@ def test_a_method_follows_its_paper(name, number):
     own, reference, message_bytes, graphs = METHODS[name]
     graph, l2 = graphs[number], 0 if "model" in own else 0.1
     shards, gradient = np.array_split(range(53), WORKERS), plain.linear_gradient("logistic", l2)
+    if own.get("partition") == "shared":
+        shards = [range(53)] * WORKERS
+    weights = [len(shard) / np.mean([len(each) for each in shards]) for shard in shards]
 
     def G(points, t):
         batches = [plain.batch(SEED, i, t, 2, shard) for i, shard in enumerate(shards)]
-        return np.array(
-            [gradient(points[i], X[rows], y[rows], len(shards[i]) / 10.6) for i, rows in enumerate(batches)]
-        )
+        return np.array([gradient(points[i], X[rows], y[rows], weights[i]) for i, rows in enumerate(batches)])
 
     every = graph.get("local_steps", 1)
     rounds = [np.full((WORKERS, WORKERS), 1 / WORKERS)] * (STEPS // every)
@@ -76,7 +85,7 @@ def test_a_method_follows_its_paper(name, number):
     Ws = [theirs.with_failures(W, t, graph.get("link_failure", 0), SEED) for t, W in enumerate(Ws)]
     expected = reference(np.zeros((WORKERS, SIZE)), G, Ws, 0.1)
 
-    options = own | graph | {"workers": WORKERS, "partition": "contiguous", "validation": "train", "standardize": False}
+    options = {"workers": WORKERS, "partition": "contiguous", "validation": "train", "standardize": False} | own | graph
     options |= {"step_size": 0.1, "epsilon": 0, "batch_size": 2, "epoch_length": 4, "seed": SEED, "l2": l2}
     train(X, y, **options, max_steps=10, out="run")
     again = {name: value for name, value in own.items() if not isinstance(value, str | float)}

@@ -20,12 +20,22 @@ pytestmark = pytest.mark.mpi
 
 WORLD = MPI.COMM_WORLD
 X, y, SIZE = plain.rows_for("logistic", rows=3000)
+MANY = plain.rows_for("logistic", rows=12_000)[:2]  # more than the curvature's sample
+WIDE = sparse.hstack([X, sparse.random_array((3000, 900), density=0.003, rng=0)], format="csr")
+KINDS = {
+    "dense": (*MANY, {}),
+    "sparse": (sparse.csr_array(np.where(abs(X) > 1.3, X, 0)), y, {"partition": "iid"}),
+    "wide": (WIDE, y, {"partition": "iid", "validation": "train", "l2": 0.01}),
+    "softmax": (*plain.rows_for("softmax", rows=3000)[:2], {}),
+    "by label": (*MANY, {"partition": "by-label"}),
+}
 
 
 def assert_same_as_one_process(X, y=None, **options):
     together, alone = train(X, y, **options), train(X, y, comm=MPI.COMM_SELF, **options)
     assert (together.ranks, alone.ranks) == (WORLD.size, 1)
     assert_same_run(together, alone)
+    return together
 
 
 def test_each_rank_is_a_worker_of_the_papers_algorithm():
@@ -41,7 +51,12 @@ def test_each_rank_is_a_worker_of_the_papers_algorithm():
     "options",
     [
         {"workers": 4},
-        *({"workers": 6, "topology": name} for name in ("one-peer-exponential", "base:1", "random-matching")),
+        {"workers": 4, "algorithm": "dsgd"},
+        *(
+            {"workers": 6, "topology": name, "algorithm": algorithm}
+            for name in ("one-peer-exponential", "base:1", "random-matching")
+            for algorithm in ("auto", "dsgd")
+        ),
         {"workers": 7, "topology": "star", "partition": "iid"},
         {"workers": 8, "topology": "hypercube", "partition": "dirichlet:0.5", "class_weight": "balanced"},
         {"workers": 13, "topology": "erdos-renyi:0.3", "epsilon": 1e-3, "step_size": 0.05, "epoch_length": 3},
@@ -57,19 +72,25 @@ def test_the_bits_do_not_depend_on_the_ranks(options):
 
 
 @pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
-def test_a_run_moves_between_rank_counts_through_a_folder_that_only_rank_0_sees():
-    options = {"workers": 7, "topology": "star", "partition": "by-label"}
-    train(X, y, **options, max_steps=170, out="run")
+@pytest.mark.parametrize("algorithm", ["newton", "adam", "dsgd"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_nor_do_they_for_any_automatic_step_or_kind_of_rows(kind, algorithm):
+    rows, targets, options = KINDS[kind]
+    result = assert_same_as_one_process(rows, targets, algorithm=algorithm, workers=5, **options)
+    assert result.optimality_gap is not None  # for which all ranks make more passes, unless the method is Newton's
+
+
+@pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
+@pytest.mark.parametrize(("algorithm", "first", "second"), [("dsgd", 170, 333), ("adam", 70, 133), ("newton", 2, 7)])
+def test_a_run_moves_between_rank_counts_through_a_folder_that_only_rank_0_sees(algorithm, first, second):
+    options = {"algorithm": algorithm, "workers": 7, "topology": "star", "partition": "by-label"}
+    train(X, y, **options, max_steps=first, out="run")
     assert Path("run").exists() == (WORLD.rank == 0)
     if WORLD.rank == 0:
-        resume("run", X, y, max_steps=333, comm=MPI.COMM_SELF)
+        assert resume("run", X, y, max_steps=second, comm=MPI.COMM_SELF).steps == second
     with pytest.raises(ValueError, match="X is not what"):
         resume("run", X, 1 - y)
     assert_same_run(resume("run", X, y, max_steps=900), train(X, y, **options, max_steps=900, comm=MPI.COMM_SELF))
-
-
-def test_nor_do_they_for_sparse_rows():
-    assert_same_as_one_process(sparse.csr_array(np.where(abs(X) > 1.3, X, 0)), y, workers=5, partition="iid")
 
 
 def test_workers_files_are_needed_only_on_their_own_ranks():
@@ -97,9 +118,9 @@ def test_steps_are_exchanged_with_graph_neighbours_only(monkeypatch):
     partners = set()
     for kind in (Communicator, MpiCommunicator):
 
-        def link(self, exchanges, size, link=kind.init_exchanges):
+        def link(self, exchanges, *rest, link=kind.init_exchanges):
             partners.update(route.rank for _, routes in exchanges for route in routes)
-            return link(self, exchanges, size)
+            return link(self, exchanges, *rest)
 
         monkeypatch.setattr(kind, "init_exchanges", link)
     train(X, y, topology="path", workers=2 * WORLD.size)

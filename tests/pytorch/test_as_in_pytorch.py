@@ -146,7 +146,7 @@ def test_a_run_that_goes_back_takes_its_buffers_along():
     def make():
         return nn.Sequential(nn.Linear(5, 4), Centring(4), nn.Linear(4, 1))
 
-    result = train(30 * X, 30 * X[:, 0], model=make, max_steps=1500, epoch_length=100)
+    result = train(30 * X, 30 * X[:, 0], model=make, algorithm="dsgd", max_steps=1500, epoch_length=100)
     assert not np.isfinite(result.history["validation_loss"]).all()
     assert result.validation_r2 > 0.9
 
@@ -283,10 +283,19 @@ def test_a_released_folder_predicts_as_it_did_and_resumes(name):
     folder, model, expected = f"released/{name}", f"{HERE}/networks.py:{name}", np.load(f"released/{name}.npz")
     assert_allclose(dsgd_mpi.load(folder, model).predict_proba(X[:20]), expected["probabilities"], atol=1e-6)
     assert train(X, y, model=model, init=f"{folder}/model.npz", max_steps=1).history["validation_loss"][0] < 1
-    resumed = resume(folder, model=model, max_steps=200)
-    if name == "awkward":
-        layer = resumed.module[2]  # whose statistics followed the parameters then
-        assert_allclose([*resumed.parameters, *layer.running_mean, *layer.running_var], expected["resumed"], atol=1e-4)
-    else:  # whose buffers stood still until now
-        assert resumed.module[0].batches == 2**60 + 70
-        assert resumed.validation_loss < resumed.history["validation_loss"][0]
+    stopped, resumed = dsgd_mpi.load(folder, model).history[-1], resume(folder, model=model, max_steps=200)
+    later = resumed.history[resumed.history["step"] >= stopped["step"]]
+    assert resumed.algorithm == "adam"
+    assert later["validation_loss"][0] == pytest.approx(stopped["validation_loss"], rel=1e-5)
+    assert resumed.validation_loss < resumed.history["validation_loss"][0]
+    if name == "stateful":  # whose buffers stood still until now
+        (returned,) = later["step"][later["validation_loss"] == resumed.validation_loss]
+        assert resumed.module[0].batches == 2**60 + int(returned - stopped["step"]) > 2**60
+
+
+def test_a_released_run_with_a_step_size_goes_on_as_it_would_have():
+    shutil.copytree(HERE / "format-1", "released")
+    resumed = resume("released/constant-step", model=f"{HERE}/networks.py:awkward", max_steps=200)
+    layer = resumed.module[2]  # whose statistics followed the parameters then
+    expected = np.load("released/constant-step.npy")
+    assert_allclose([*resumed.parameters, *layer.running_mean, *layer.running_var], expected, atol=1e-4)

@@ -93,6 +93,13 @@ def test_a_fixed_budget_has_costs_but_no_tau():
     assert (row["tau_mean"], row["steps_mean"], row["bytes_sent_mean"]) == (None, 50, 50 * 8 * 15 * 8)
 
 
+@pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
+def test_a_run_that_stalls_is_counted():
+    X, y, _ = plain.rows_for("logistic", rows=400)
+    (row,) = study({"data": (X, y), "seeds": 2, "fixed": {"validation": (X, 1 - y)}}).summary
+    assert (row["runs"], row["stopped"], row["stalled"]) == (2, 0, 2)
+
+
 def test_files_of_one_name_are_told_apart():
     for folder in "ab":
         Path(folder).mkdir()

@@ -89,7 +89,8 @@ def test_a_random_matching_leaves_rho_of_the_disagreement_on_average(n):
 @pytest.mark.parametrize("spec", ["one-peer-exponential", "base:2", "random-matching"])
 def test_dsgd_takes_one_round_at_each_step_also_across_a_resume(spec):
     X, y, size = plain.rows_for("logistic")
-    options = {"topology": spec, "workers": 7, "seed": 3, "batch_size": 2, "l2": 0.1, "epoch_length": 4}
+    options = {"algorithm": "dsgd", "topology": spec, "workers": 7, "seed": 3}
+    options |= {"batch_size": 2, "l2": 0.1, "epoch_length": 4}
     result, _ = steps(X, y, 23, **options)
     mixings = plain.rounds_taken(make_topology(spec, 7, seed=3), 23, seed=3)
     *_, x = plain.dsgd(

@@ -12,7 +12,13 @@ from helpers import assert_same_run, resume, train
 from dsgd_mpi.runs.files import DRAFT
 
 X, y, _ = plain.rows_for("logistic", rows=300)
-KINDS = [{"workers": 4}, {"algorithm": "svrg"}, {}, {"model": "mlp", "hidden": 200, "workers": 2}]
+KINDS = [
+    {"workers": 4},
+    {"algorithm": "dsgd", "workers": 4},
+    {"algorithm": "dsgd"},
+    {"algorithm": "svrg"},
+    {"model": "mlp", "hidden": 200, "workers": 2},
+]
 
 
 def killed(options, folder, delay, in_a_checkpoint):

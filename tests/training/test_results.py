@@ -1,3 +1,5 @@
+import gc
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -111,3 +113,19 @@ def test_the_location_ignores_outliers():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         train(X, y, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"algorithm": "dsgd", "workers": 2}, {"algorithm": "own_methods:Diging"}], ids=str
+)
+def test_a_run_frees_its_copy_of_the_rows_without_the_garbage_collector(options):
+    X = np.random.default_rng(0).standard_normal((20_000, 50))
+    train(X[:100], X[:100, 0] > 0, **options, epsilon=0, max_steps=10)  # imports and compiles
+    gc.disable()
+    tracemalloc.start()
+    try:
+        train(X, X[:, 0] > 0, **options, epsilon=0, max_steps=10)
+        assert tracemalloc.get_traced_memory()[0] < X.nbytes / 10
+    finally:
+        tracemalloc.stop()
+        gc.enable()

@@ -19,13 +19,18 @@ from dsgd_mpi.runs import files
 pytestmark = pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
 
 X, y, _ = plain.rows_for("logistic", rows=300)
+SLOWLY = {"algorithm": "dsgd"}
+"""For a run that is still going after some hundred steps, with a check at every hundredth."""
 KINDS = {
-    "sgd": {},
+    "newton": {"workers": 3},
+    "adam": {"algorithm": "adam", "workers": 3, "partition": "by-label"},
+    "sgd": {"algorithm": "dsgd"},
     "svrg": {"algorithm": "svrg"},
     "svrg, not lazy": {"algorithm": "svrg", "nonconvex_penalty": 0.01},
-    "dsgd": {"workers": 5, "partition": "iid", "topology": nx.star_graph(4)},
+    "dsgd": {"algorithm": "dsgd", "workers": 5, "partition": "iid", "topology": nx.star_graph(4)},
     "the paper's": {"workers": 4, "step_size": 0.01, "epsilon": 1e-3, "epoch_length": 7, "check": "training"},
-    "floor": {"workers": 2, "epsilon": 1e-12},
+    "floor": {"algorithm": "dsgd", "workers": 2, "epsilon": 1e-12},
+    "newton's floor": {"workers": 2, "epsilon": 1e-12},
     "mlp": {"model": "mlp", "hidden": 30, "dtype": "float32", "workers": 2},
     "own": {"model": NumpyLogistic(), "algorithm": "svrg"},
 }
@@ -55,8 +60,28 @@ def test_a_budget_raised_again_and_again_gives_the_unbroken_run(kind):
 
 def test_sparse_rows_resume_inside_an_epoch():
     rows = sparse.csr_array(X * (abs(X) > 0.5))
-    train(rows, y, out="run", max_steps=133)
-    assert_same_run(resume("run", rows, y, max_steps=10**6), train(rows, y))
+    train(rows, y, algorithm="dsgd", out="run", max_steps=133)
+    assert_same_run(resume("run", rows, y, max_steps=10**6), train(rows, y, algorithm="dsgd"))
+
+
+@pytest.mark.parametrize("algorithm", ["newton", "adam"])
+@pytest.mark.parametrize(
+    ("rows", "targets", "options"),
+    [
+        (X, y, {}),
+        (X, y, {"workers": 4, "partition": "by-label"}),
+        (sparse.csr_array(X * (abs(X) > 0.5)), y, {"workers": 2}),
+        (sparse.hstack([X, sparse.random_array((300, 900), density=0.01, rng=0)], format="csr"), y, {}),
+        (*plain.rows_for("softmax", rows=300)[:2], {"workers": 2}),
+    ],
+    ids=["dense", "by label", "sparse", "wide", "softmax"],
+)
+def test_the_default_methods_resume_from_every_step(rows, targets, options, algorithm):
+    options = options | {"algorithm": algorithm, "epoch_length": 3}
+    train(rows, targets, **options, out="run", max_steps=0)
+    for budget in [*range(1, 14), 40]:
+        resumed = resume("run", rows, targets, max_steps=budget)
+    assert_same_run(resumed, train(rows, targets, **options, max_steps=40))
 
 
 def test_a_smaller_epsilon_gives_the_run_that_had_it_from_the_start():
@@ -104,7 +129,7 @@ def test_files_are_found_from_elsewhere_or_moved_along_and_only_the_data_is_need
     monkeypatch.chdir("project")
     np.save("start.npy", np.ones(6))
     Path("graph.edgelist").write_text("0 1\n1 2\n")
-    options = {"validation": as_csv("held.csv"), "topology": "graph.edgelist", "init": "start.npy"}
+    options = {"validation": as_csv("held.csv"), "topology": "graph.edgelist", "init": "start.npy"} | SLOWLY
     unbroken = train(as_csv(), **options)
     train("data.csv", **options, out="runs/one", max_steps=50)
     monkeypatch.chdir("..")
@@ -125,7 +150,7 @@ def test_files_are_found_from_elsewhere_or_moved_along_and_only_the_data_is_need
 @pytest.mark.parametrize("changed", ["part-1.csv", "held.csv"])
 def test_changed_data_is_refused_by_name_and_nothing_is_lost(changed):
     as_csv("part-0.csv"), as_csv("part-1.csv")
-    train("part-{worker}.csv", workers=2, validation=as_csv("held.csv"), out="run", max_steps=150)
+    train("part-{worker}.csv", workers=2, validation=as_csv("held.csv"), out="run", max_steps=5)
     before = contents("run")
     Path(changed).write_text(Path(changed).read_text().replace("1", "2", 1))
     with pytest.raises(ValueError, match=f"{changed} is not what this run was trained on"):
@@ -158,8 +183,8 @@ def test_what_would_be_another_run_is_refused(trained, resumed, message):
 
 @pytest.mark.filterwarnings("ignore:.*is damaged")
 def test_any_damage_to_the_latest_checkpoint_is_harmless_or_falls_back_on_the_one_before():
-    unbroken, random = train(X, y, max_steps=350), np.random.default_rng(0)
-    train(X, y, max_steps=250, out="whole")
+    unbroken, random = train(X, y, **SLOWLY, max_steps=350), np.random.default_rng(0)
+    train(X, y, **SLOWLY, max_steps=250, out="whole")
     whole = Path("whole/checkpoint.npz").read_bytes()
     for place in random.integers(len(whole), size=40):
         shutil.copytree("whole", "run", dirs_exist_ok=True)
@@ -172,7 +197,7 @@ def test_a_damaged_checkpoint_never_replaces_the_good_one_and_alone_is_refused()
     def crash(row, average):
         raise ZeroDivisionError
 
-    train(X, y, max_steps=250, out="run")
+    train(X, y, **SLOWLY, max_steps=250, out="run")
     Path("run/checkpoint.npz").write_bytes(b"")
     with pytest.warns(UserWarning, match="checkpoint.npz is damaged"), pytest.raises(ZeroDivisionError):
         resume("run", X, y, callback=crash)
@@ -185,7 +210,7 @@ def test_a_damaged_checkpoint_never_replaces_the_good_one_and_alone_is_refused()
 
 def test_a_copied_project_finds_whichever_file_is_unchanged():
     Path("first").mkdir()
-    train(as_csv("first/data.csv"), out="first/run", max_steps=10)
+    train(as_csv("first/data.csv"), **SLOWLY, out="first/run", max_steps=10)
     shutil.copytree("first", "second")
     Path("first/data.csv").write_text("1,2\n")
     assert resume("second/run", max_steps=20).steps == 20
@@ -201,7 +226,7 @@ def test_a_resumed_run_that_diverges_keeps_the_earlier_result():
 
 @pytest.mark.parametrize("edit", [(",", ";"), (",0.0,", ",")])
 def test_a_lost_history_does_not_lose_the_run_and_an_edited_one_is_kept(edit):
-    train(X, y, max_steps=250, out="run")
+    train(X, y, **SLOWLY, max_steps=250, out="run")
     Path("run/history.csv").write_text(edited := Path("run/history.csv").read_text().replace(*edit))
     with pytest.raises(ValueError, match=r"history\.csv is damaged"):
         resume("run", X, y)
@@ -279,5 +304,9 @@ def test_a_folder_of_format_1_loads_predicts_and_resumes():
     finished = resume("copy/run", max_steps=10**6)
     assert finished.history["validation_loss"][:2].tolist() == stopped.history["validation_loss"][:2].tolist()
     assert_allclose(finished.predict("new.csv"), [5, -2], atol=0.1)
-    # Only close, because another processor rounds differently.
-    assert_allclose(finished.parameters, train("copy/data.csv", workers=3).parameters, rtol=1e-6, atol=1e-9)
+    assert (finished.algorithm, finished.stop_reason) == ("newton", "converged")
+    objectives = [
+        each.training_loss + each.l2 / 2 * np.sum(each.parameters[:-1] ** 2)
+        for each in (finished, train("copy/data.csv", algorithm="svrg", epsilon=1e-16))
+    ]
+    assert objectives[0] == pytest.approx(objectives[1], rel=0.005)

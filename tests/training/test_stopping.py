@@ -10,6 +10,8 @@ import dsgd_mpi
 X, y, SIZE = plain.rows_for("logistic", rows=400)
 HELD_OUT = plain.rows_for("logistic", rows=300, seed=2)[:2]
 AS_IS = {"validation": HELD_OUT, "standardize": False}
+AUTOMATIC = ["newton", "dsgd"]
+each_automatic_method = pytest.mark.parametrize("algorithm", AUTOMATIC)
 
 
 @pytest.mark.parametrize("workers", [1, 4])
@@ -40,7 +42,13 @@ def test_svrg_stops_on_the_training_gradient_and_counts_checks():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"workers": 8}, {"algorithm": "svrg"}, {"epoch_length": 1}, {"step_size": 0.1}], ids=str
+    "options",
+    [
+        *({"algorithm": name} | more for name in AUTOMATIC for more in ({}, {"workers": 8}, {"epoch_length": 1})),
+        {"algorithm": "svrg"},
+        {"step_size": 0.1},
+    ],
+    ids=str,
 )
 def test_without_an_epsilon_a_run_ends_near_the_optimum(options):
     result = train(X, y, **AS_IS, **options)
@@ -51,17 +59,21 @@ def test_without_an_epsilon_a_run_ends_near_the_optimum(options):
 
 
 @pytest.mark.parametrize(("features", "workers"), [(2, 1), (2, 8), (30, 1)])
-def test_a_signal_in_the_difference_of_two_like_columns_is_found(features, workers):
+@each_automatic_method
+@pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
+def test_a_signal_in_the_difference_of_two_like_columns_is_found(features, workers, algorithm):
     random = np.random.default_rng(0)
     X, difference = random.standard_normal((2000, features)), random.standard_normal(2000)
     X[:, 1] = X[:, 0] + 0.05 * difference
     y = difference + 0.3 * random.standard_normal(2000)
-    result, exact = train(X, y, workers=workers, validation="train"), Ridge().fit(X / X.std(axis=0), y)
+    result = train(X, y, algorithm=algorithm, workers=workers, validation="train")
+    exact = Ridge().fit(X / X.std(axis=0), y)
     assert result.validation_r2 > exact.score(X / X.std(axis=0), y) - 0.03
 
 
-def test_a_huge_first_gradient_does_not_loosen_the_automatic_epsilon():
-    result = train(X, 1e6 + X.sum(axis=1), standardize=False)
+@each_automatic_method
+def test_a_huge_first_gradient_does_not_end_the_run_early(algorithm):
+    result = train(X, 1e6 + X.sum(axis=1), algorithm=algorithm, standardize=False)
     assert result.validation_r2 > 0.99
 
 
@@ -72,24 +84,28 @@ def test_a_run_that_never_beats_its_start_has_not_converged():
     assert train(X, y, **AS_IS, init=optimum, step_size=0.5).exit_code == 0
 
 
-def test_overfitting_returns_the_least_validation_loss():
-    X, y, _ = plain.rows_for("logistic", rows=200, features=100)
-    result = train(X, np.where(np.arange(200) % 5, y, 1 - y), l2=0)
+@each_automatic_method
+def test_overfitting_returns_the_least_validation_loss(algorithm):
+    X, y, _ = plain.rows_for("logistic", rows=2160, features=100)  # enough held out that no few rows matter
+    y = np.where(np.arange(len(y)) % 5, y, 1 - y)
+    result = train(X[:160], y[:160], validation=(X[160:], y[160:]), algorithm=algorithm, l2=0)
     assert result.stop_reason == "plateau"
     assert result.validation_loss == result.history["validation_loss"].min() < result.history["validation_loss"][-1]
 
 
-def test_an_epsilon_below_the_floor_is_diagnosed_and_the_advice_works():
+@each_automatic_method
+def test_an_epsilon_below_the_floor_is_diagnosed_and_the_advice_works(algorithm):
     with pytest.warns(dsgd_mpi.StopWarning, match="levelled off"):
-        result = train(X, y, **AS_IS, epsilon=1e-9)
+        result = train(X, y, **AS_IS, algorithm=algorithm, epsilon=1e-9)
     assert (result.stop_reason, result.exit_code) == ("floor", 3)
     exact = LogisticRegression(tol=1e-10).fit(X, y)
     at_optimum = plain.linear_gradient("logistic", 1 / 400)(np.append(exact.coef_, exact.intercept_), *HELD_OUT)
     assert result.validation_gradient_sq == pytest.approx(at_optimum @ at_optimum, rel=0.3)
-    assert train(X, y, **AS_IS, epsilon=float(result.message.split()[-1])).stop_reason == "epsilon"
+    advised = float(result.message.split()[-1])
+    assert train(X, y, **AS_IS, algorithm=algorithm, epsilon=advised).stop_reason == "epsilon"
 
 
-@pytest.mark.parametrize(("algorithm", "epsilon"), [("dsgd", 1e-6), ("svrg", 1e-24)])
+@pytest.mark.parametrize(("algorithm", "epsilon"), [("dsgd", 1e-6), ("newton", 1e-24), ("svrg", 1e-24)])
 def test_the_training_gradient_has_no_floor(algorithm, epsilon):
     result = train(X, y, check="training", algorithm=algorithm, epsilon=epsilon)
     assert result.stop_reason == "epsilon"
@@ -124,7 +140,8 @@ def test_divergence_raises_names_a_step_that_works_and_saves_no_model(options, t
     assert train(X, y, workers=4, step_size=advised, model=options.get("model")).exit_code == 0
 
 
-def test_the_automatic_step_recovers_from_a_start_that_is_far_too_large():
+@pytest.mark.parametrize("algorithm", ["adam", "dsgd"])
+def test_the_automatic_step_recovers_from_a_start_that_is_far_too_large(algorithm):
     class Steep(NumpyLogistic):
         def loss(self, parameters, X, y):
             return 1e6 * np.mean((X @ parameters[:-1] - y) ** 2)
@@ -132,8 +149,20 @@ def test_the_automatic_step_recovers_from_a_start_that_is_far_too_large():
         def gradient(self, parameters, X, y):
             return np.append(2e6 * (X @ parameters[:-1] - y) @ X / len(y), 0)
 
-    result = train(X, X @ np.arange(5.0), model=Steep, standardize=False, workers=2)
+    result = train(X, X @ np.arange(5.0), model=Steep, algorithm=algorithm, standardize=False, workers=2)
+    assert result.stop_reason == "converged"
     assert_allclose(result.parameters[:-1], np.arange(5), atol=0.02)
+
+
+def test_a_run_that_starts_at_a_loss_of_zero_ends():
+    class Exact(NumpyLogistic):
+        def loss(self, parameters, X, y):
+            return np.sum(parameters**2)
+
+        def gradient(self, parameters, X, y):
+            return 2 * parameters
+
+    assert train(X, y, model=Exact, max_steps=5000).stop_reason == "converged"
 
 
 def test_a_callback_sees_each_check_and_can_end_the_run():

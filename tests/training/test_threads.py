@@ -36,6 +36,8 @@ def threads_seen(monkeypatch):
     "options",
     [
         {},
+        {"algorithm": "newton", "epoch_length": 50},
+        {"algorithm": "adam", "partition": "by-label"},
         {"topology": "one-peer-exponential", "local_steps": 2},
         {"algorithm": "gradient-tracking", "link_failure": 0.2},
         {"algorithm": "allreduce"},
@@ -44,7 +46,7 @@ def threads_seen(monkeypatch):
     ids=str,
 )
 def test_the_bits_do_not_depend_on_the_threads(options, threads_seen):
-    options = options | {"workers": 7, "partition": "iid", "max_steps": 250}
+    options = {"algorithm": "dsgd", "workers": 7, "partition": "iid", "max_steps": 250} | options
     alone = train(X, y, **options, threads=1)
     assert len(threads_seen) == 1
     assert_same_run(train(X, y, **options, threads=3), alone)

@@ -8,17 +8,18 @@ from functools import reduce
 
 import numpy as np
 
-from ...arrays import Array, Matrix, is_sparse
+from ...arrays import Array, Matrix, is_sparse, stacked
 from ...errors import InputError
 from ...options import Options
 from .. import cells
 from ..parts import Part, Parts
 from ..table import Table, pick
+from .outliers import SAMPLE_ROWS, Bulk, find_bulk, sample_of
 from .scaling import Moments
 from .spellings import category_codes, count_spellings, distinct_spellings, folded
 
 _FEATURE_REMEDY = ", or train with the column in --categorical or --ignore"
-_CHUNK_CELLS = 1 << 17  # a megabyte, which stays in cache through the passes over it
+_CHUNK_CELLS = 1 << 18  # two megabytes, which stay in cache through the passes over it
 
 # Below these shares of non-zero cells the rows are kept sparse: if they came so, and if they did not.
 _STAYS_SPARSE, _BECOMES_SPARSE = 0.3, 0.05
@@ -66,7 +67,7 @@ class FeatureEncoder:
         whole = self.sparse and (is_sparse(table.matrix) or bool(self.categories))
         for start, chunk in table.chunks(len(table) if whole else max(32, _CHUNK_CELLS // max(1, self.width))):
             rows = np.arange(start, start + chunk.shape[0])
-            chunk = pick(chunk, numeric).astype(float, copy=bool(values))
+            chunk = (pick(chunk, numeric) if self.categories else chunk).astype(float, copy=bool(values))
             for place, column in values.items():
                 chunk[:, place] = column[rows]
             if not is_checked:
@@ -75,7 +76,7 @@ class FeatureEncoder:
             if kept is not None and not kept.all():
                 rows, chunk = rows[kept], chunk[kept]
             if len(rows):
-                yield rows, self._with_one_hot(chunk, hot[rows])
+                yield rows, self._with_one_hot(chunk, hot[rows] if self.categories else hot)
 
     def check(self, table: Table) -> None:
         """Refuse any bad cell."""
@@ -158,17 +159,25 @@ def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -
     return replace(encoder, sparse=keeps_sparse)
 
 
-def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> Moments:
+def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> tuple[Moments, Bulk]:
     """Of the training rows. The pass also meets any bad cell, in whichever row."""
+    share = SAMPLE_ROWS / parts.sum(lambda part: len(part.training))
 
-    def of(part: Part) -> Moments:
-        trains = np.zeros(len(part.features), bool)
-        trains[part.training] = True
+    def of(part: Part) -> tuple[Moments, list[Matrix]]:
+        trains, sampled = np.zeros((2, len(part.features)), bool)
+        trains[part.training], sampled[sample_of(part.training, share)] = True, True
+        total, sample = None, []
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = reduce(operator.add, (Moments.of(chunk) for _, chunk in columns.expand(part.features, trains)))
-        if not (finite := np.isfinite(moments.squares)).all():
+            for rows, chunk in columns.expand(part.features):
+                of_chunk = Moments.of(chunk, np.flatnonzero(trains[rows[0] : rows[-1] + 1]))
+                total = total + of_chunk if total else of_chunk
+                sample.append(chunk[np.flatnonzero(sampled[rows[0] : rows[-1] + 1])])
+        assert total
+        if not (finite := np.isfinite(total.squares)).all():
             label = part.features.label(columns.numeric[finite.argmin()])
             raise InputError(f"{part.features.source}, {label} has values too large to square; rescale it")
-        return moments
+        return total, sample
 
-    return parts.sum(of)
+    by_file, samples = zip(*parts.allgather(of), strict=True)
+    moments, sample = reduce(operator.add, by_file), stacked([chunk for chunks in samples for chunk in chunks])
+    return moments, find_bulk(sample, moments.low, moments.high, ~moments.two_valued)

@@ -1,12 +1,13 @@
 """Imputing and standardising, from statistics that add up over chunks and over workers' files."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...arrays import Array, Matrix, is_sparse
+from ...arrays import Array, Matrix, aligned_zeros, is_sparse, padded
+from .outliers import Bulk
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Moments:
     """Of each column, over the cells that are present."""
 
     rows: int
-    nonzeros: int
+    nonzeros: Array
     present: Array
     mean: Array
     squares: Array
@@ -24,38 +25,20 @@ class Moments:
     two_valued: Array
 
     @classmethod
-    def of(cls, chunk: Matrix) -> Self:
-        if is_sparse(chunk):
-            return cls._of_sparse(chunk)
-        if len(chunk) > 8 * chunk.shape[1]:
-            chunk = np.asfortranarray(chunk)  # numpy's inner loops should be the long ones
-        missing = np.isnan(chunk)
-        gaps = bool(missing.any())
-        present = len(chunk) - missing.sum(axis=0) if gaps else np.full(chunk.shape[1], len(chunk))
-        mean = (np.where(missing, 0, chunk) if gaps else chunk).sum(axis=0) / np.maximum(present, 1)
-        distance = np.where(missing, 0, chunk - mean) if gaps else chunk - mean
-        low, high = np.fmin.reduce(chunk, initial=np.inf), np.fmax.reduce(chunk, initial=-np.inf)
-        two_valued = ((chunk == low) | (chunk == high) | missing).all(axis=0)
-        squares = np.einsum("ij,ij->j", distance, distance)
-        return cls(len(chunk), int(np.count_nonzero(chunk != 0)), present, mean, squares, low, high, two_valued)
+    def of(cls, chunk: Matrix, rows: Array | None = None) -> Self:
+        """Of some of its `rows`, or of all."""
+        from .kernels import scan_dense, scan_sparse
 
-    @classmethod
-    def _of_sparse(cls, chunk: Matrix) -> Self:
-        rows, width = chunk.shape
-        values, columns = chunk.data, chunk.indices.astype(np.intp)
-        zeros, present = rows - np.bincount(columns, minlength=width), np.full(width, rows)
-        if (missing := np.isnan(values)).any():
-            present -= np.bincount(columns[missing], minlength=width)
-            values, columns = values[~missing], columns[~missing]
-        mean = np.bincount(columns, values, width) / np.maximum(present, 1)
-        squares = np.bincount(columns, (values - mean[columns]) ** 2, width) + zeros * mean**2
-        low, high = np.where(zeros > 0, 0, np.inf), np.where(zeros > 0, 0, -np.inf)
-        np.minimum.at(low, columns, values)
-        np.maximum.at(high, columns, values)
-        two_valued = (zeros == 0) | (low == 0) | (high == 0)
-        if two_valued.any():
-            two_valued[columns[(values != low[columns]) & (values != high[columns])]] = False
-        return cls(rows, int(np.count_nonzero(chunk.data)), present, mean, squares, low, high, two_valued)
+        rows = np.arange(chunk.shape[0]) if rows is None else rows
+        statistics = aligned_zeros((7, padded(chunk.shape[1], float)), float)
+        statistics[4:] = [[np.inf], [-np.inf], [1]]
+        if is_sparse(chunk):
+            scan_sparse(chunk.data, chunk.indices, chunk.indptr, rows, by_column := statistics.T.copy())
+            statistics[:] = by_column.T
+        else:
+            scan_dense(_readable(chunk), rows, statistics)
+        nonzeros, present, mean, squares, low, high, two_valued = statistics[:, : chunk.shape[1]]
+        return cls(len(rows), nonzeros.astype(int), present.astype(int), mean, squares, low, high, two_valued > 0)
 
     def __add__(self, other: Self) -> "Moments":
         """Chan, Golub and LeVeque's update, which never subtracts large sums."""
@@ -80,6 +63,18 @@ class Moments:
         return np.asarray(self.squares / self.rows)
 
 
+class ColumnSizes(NamedTuple):
+    """Of the training rows, as the model sees them."""
+
+    mean: Array
+    variance: Array
+    mean_square: Array
+    largest: Array
+    """In magnitude."""
+    stored_a_row: float
+    has_far_cells: bool
+
+
 @dataclass(frozen=True)
 class Scaling:
     """A missing value becomes `fill`, and then each value becomes (value - center) * factor."""
@@ -89,32 +84,47 @@ class Scaling:
     factor: Array
 
     @classmethod
-    def fit(cls, moments: Moments, standardize: bool, intercept: bool) -> Self:
-        """Dividing by the deviation alone would blow up rare values, and with them the safe step size.
+    def fit(cls, moments: Moments, bulk: Bulk | None, standardize: bool, intercept: bool) -> Self:
+        """Dividing by the deviation alone would blow up rare values, and with them the safe step size. But a column
+        with a far cell goes by its `bulk`, which is None only under the rules of format 1.
 
         Without an intercept nothing is centred, because that would bring one in by the back door.
         """
-        zeros = np.zeros_like(moments.mean)
-        if not standardize:
-            return cls(moments.mean, zeros, zeros + 1)
+        middle, zeros = moments.mean.copy(), np.zeros_like(moments.mean)
         if intercept:
             spread, variance = np.maximum(moments.high - moments.low, 0), moments.variance
         else:
             spread = np.maximum(moments.high, 0) - np.minimum(moments.low, 0)
             variance = moments.variance + moments.mean**2
-        mostly_zero = moments.nonzeros < 0.05 * moments.rows * len(zeros)
-        scale = np.where(moments.two_valued | mostly_zero, spread / 2, np.maximum(np.sqrt(variance), spread / 8))
+        is_rare = np.full(len(zeros), moments.nonzeros.sum() < 0.05 * moments.rows * len(zeros))
+        if bulk:
+            is_rare &= 2 * moments.nonzeros < moments.rows
+        scale = np.where(moments.two_valued | is_rare, spread / 2, np.maximum(np.sqrt(variance), spread / 8))
+        if bulk:
+            middle[bulk.columns] = bulk.median
+            scale[bulk.columns] = bulk.deviation if intercept else np.hypot(bulk.deviation, bulk.median)
+        if not standardize:
+            return cls(middle, zeros, zeros + 1)
         # A constant column gets the factor 0, and so keeps the weight 0.
-        factor = np.divide(1, scale, out=zeros.copy(), where=scale > 1e-14 * np.abs(moments.mean))
-        return cls(moments.mean, moments.mean if intercept else zeros, factor)
+        factor = np.divide(1, scale, out=zeros.copy(), where=scale > 1e-14 * np.abs(middle))
+        return cls(middle, middle if intercept else zeros, factor)
 
     @property
     def offset(self) -> Array:
         """What `apply` leaves for the model to subtract from a sparse row, which would stop being sparse."""
         return np.asarray(self.center * self.factor)
 
-    def mean_squared_length(self, moments: Moments) -> float:
-        return float(np.sum((moments.variance + (moments.mean - self.center) ** 2) * self.factor**2))
+    def column_sizes(self, moments: Moments, bulk: Bulk, are_sparse: bool) -> ColumnSizes:
+        mean, variance = (moments.mean - self.center) * self.factor, moments.variance * self.factor**2
+        largest = np.maximum(np.maximum(moments.high - self.center, self.center - moments.low), 0) * self.factor
+        stored = moments.nonzeros.sum() / moments.rows if are_sparse else len(mean)
+        return ColumnSizes(mean, variance, variance + mean**2, largest, float(stored), bool(len(bulk.columns)))
+
+    def write(self, chunk: Array, rows: Array, out: Array, places: Array) -> None:
+        """out[places] = apply(chunk[rows]), for dense rows."""
+        from .kernels import write_scaled
+
+        write_scaled(_readable(chunk), rows, self.fill, self.center, self.factor, out, places)
 
     def apply(self, chunk: Matrix, dtype: DTypeLike) -> Matrix:
         if is_sparse(chunk):
@@ -125,3 +135,10 @@ class Scaling:
         scaled = (np.where(missing, self.fill, chunk) if missing.any() else chunk) - self.center
         scaled *= self.factor
         return scaled.astype(dtype, copy=False)
+
+
+def _readable(chunk: Array) -> Array:
+    """In the one form that the kernels are compiled for."""
+    view = np.ascontiguousarray(chunk, float).view()
+    view.flags.writeable = False
+    return view

@@ -15,6 +15,7 @@ from ..parts import Part, Parts
 from ..table import LARGEST_EXACT, Table
 from .column_types import ColumnProfile, numeric_identifiers
 from .features import numbers
+from .outliers import SAMPLE_ROWS, Bulk, find_bulk, sample_of
 from .scaling import Moments
 from .spellings import (
     MISSING_OR_LABEL,
@@ -254,12 +255,22 @@ def _is_plain_integer(spelling: str) -> bool:
     return spelling.removeprefix("-").isdecimal() and len(spelling) < 100 and str(int(spelling)) == spelling
 
 
-def standardized(target: Target, parts: Parts[Part], intercept: bool) -> Target:
-    """A quantity, scaled to mean square 1 on the training rows."""
+def standardized(target: Target, parts: Parts[Part], intercept: bool, is_robust: bool) -> Target:
+    """A quantity, scaled to mean square 1 on the training rows; for a robust loss, on those that are not far."""
+    moments, bulk = target_statistics(parts)
+    center, deviation = float(moments.mean[0]), float(moments.variance[0] ** 0.5)
+    if is_robust and len(bulk.columns):
+        center, deviation = float(bulk.median[0]), float(bulk.deviation[0])
+    scale = deviation if intercept else float(np.hypot(deviation, center))
+    return replace(target, center=center if intercept else 0.0, scale=scale or 1.0)
+
+
+def target_statistics(parts: Parts[Part]) -> tuple[Moments, Bulk]:
     moments = parts.sum(lambda part: Moments.of(part.targets[part.training, np.newaxis]))
-    center = float(moments.mean[0]) if intercept else 0.0
-    scale = float(np.hypot(moments.variance[0] ** 0.5, moments.mean[0] - center))
-    return replace(target, center=center, scale=scale or 1.0)
+    sample = np.concatenate(
+        parts.allgather(lambda part: part.targets[sample_of(part.training, SAMPLE_ROWS / moments.rows)])
+    )
+    return moments, find_bulk(sample[:, np.newaxis], moments.low, moments.high, ~moments.two_valued)
 
 
 def row_weights(sample_weight: Any, table: Table, in_file: Array | None) -> Array | None:

@@ -60,7 +60,7 @@ def verdict(problem: Problem, outcome: Outcome) -> tuple[str, float | None]:
             gap = None
     if gap is None or outcome.ending.reason != "epsilon":
         return lapse, None
-    return lapse, paper.training_gradient_sq(eps=outcome.epsilon, D=gap)
+    return lapse, paper.training_gradient_sq(eps=problem.options.epsilon or 0.0, D=gap)
 
 
 def _facts(problem: Problem, comm: Communicator, progress: Progress, **effort: int) -> "Facts | None":

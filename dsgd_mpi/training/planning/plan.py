@@ -59,6 +59,8 @@ def make_plan(given: Given, arguments: dict[str, Any], comm: Communicator) -> Pl
         if comm.size == 1:  # planning needs no job, only the number of workers
             default = options.ranks if options.workers is None and options.ranks != 1 else None
             options = replace(options, workers=options.workers or default, ranks=None)
+        if options.algorithm == "auto":  # a plan is about a constant step
+            options = replace(options, algorithm="dsgd")
         progress = Progress(comm.is_root and not options.quiet)
         problem = set_up(given, options, comm)
         for line in problem.data.notes:
