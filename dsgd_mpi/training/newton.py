@@ -16,6 +16,7 @@ from .problem import Problem
 PROMISED, TOLERANCE = 0.005, 0.002
 """The relative gain that `converged` may leave; and what the search aims for, since its estimate has some error."""
 
+_SHARE_LEFT = 0.02
 _MEMORY = 10
 _DAMPING, _DAMPING_FALL, _OVERFITS_FROM = 100.0, 3.0, 0.02
 _RENEWALS = {3**power for power in range(8)}
@@ -34,8 +35,7 @@ class NewtonSearch:
     point: Array
     at_point: Evaluation
     damping: float
-    least_objective: float
-    """Below this a fit is exact, and the gain that is left is measured against it."""
+    first_objective: float
     renewed_at: Array
     """Where the Hessian was last taken."""
     last_move: float = 1.0
@@ -57,7 +57,7 @@ class NewtonSearch:
     @classmethod
     def starting(cls, x: Array, at_x: Evaluation, problem: Problem, curvature: Curvature, is_damped: bool) -> Self:
         """With few rows for each parameter the optimum overfits. Damping leads there by way of smoother models."""
-        search = cls(x, at_x, 0.0, 1e-9 * min(1.0, abs(at_x.objective)) + 1e-30, x)
+        search = cls(x, at_x, 0.0, at_x.objective, x)
         rows, variances = problem.data.training.total, problem.data.column_sizes.variance
         if is_damped and len(x) / rows > _OVERFITS_FROM * min(1.0, at_x.loss) and variances.any():
             typical = search._current_hessian(curvature).of_biases.mean() * np.median(variances[variances > 0])
@@ -73,12 +73,21 @@ class NewtonSearch:
         return objective - self._optimum <= share * min(1.0, max(self._optimum, self.least_objective))
 
     @property
+    def least_objective(self) -> float:
+        """Below this a fit is exact, and the gain that is left is measured against it."""
+        return 1e-9 * min(1.0, abs(self.first_objective)) + 1e-30
+
+    @property
     def _optimum(self) -> float:
         return max(0.0, self.at_point.objective - self.gain_left)  # no built-in loss is negative
 
     @property
     def has_converged(self) -> bool:
-        return self.is_within(TOLERANCE, self.at_point.objective)
+        """With a faint signal even the start is near the optimum, so most of the whole gain must be made too."""
+        objective = self.at_point.objective
+        left = objective - self._optimum
+        is_mostly_made = left <= _SHARE_LEFT * (self.first_objective - self._optimum) + self.least_objective
+        return is_mostly_made and self.is_within(TOLERANCE, objective)
 
     @property
     def is_stuck(self) -> bool:

@@ -205,6 +205,8 @@ class StopRules:
             return None
         if problem.is_convex:
             return self._by_gap()
+        if not (schedule.best.step or schedule.fits_exactly or problem.options.init is not None):
+            return Ending("stalled", "no step has gained anything, so the model is untrained", schedule.best)
         return Ending("converged", "the training objective has stopped falling", schedule.best)
 
     def _find_optimum(self, evaluate: Evaluate) -> NewtonSearch:

@@ -4,12 +4,14 @@ import awkward
 import numpy as np
 import plain
 import pytest
-from helpers import train
+from helpers import NumpyLogistic, train
 from scipy.optimize import minimize
 from sklearn.datasets import load_digits
 from sklearn.linear_model import HuberRegressor, LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from dsgd_mpi import StopWarning
 
 RANDOM = np.random.default_rng(7)
 NORMAL, NOISE = RANDOM.standard_normal((40_000, 6)), RANDOM.logistic(size=40_000)
@@ -143,3 +145,22 @@ def test_separable_classes_without_a_penalty_are_an_exact_fit():
     result = train(NORMAL[:400], NORMAL[:400, 0] > 0, l2=0, validation="train")
     assert (result.stop_reason, result.validation_accuracy) == ("converged", 1)
     assert result.training_loss < 1e-9
+
+
+def test_a_faint_signal_is_learned_although_the_start_is_near_the_optimum():
+    y = 0.03 * NORMAL[:, 0] + NOISE / NOISE.std()
+    result, exact = train(NORMAL, y, validation="train"), LinearRegression().fit(NORMAL, y)
+    assert exact.score(NORMAL, y) < 0.002
+    assert result.validation_r2 > 0.97 * exact.score(NORMAL, y)
+
+
+def test_a_model_that_cannot_leave_its_start_is_no_success():
+    class Dead(NumpyLogistic):
+        def loss(self, parameters, X, y):
+            return 1.0
+
+        def gradient(self, parameters, X, y):
+            return np.zeros_like(parameters)
+
+    with pytest.warns(StopWarning, match="untrained"):
+        assert train(NORMAL[:200], NOISE[:200] > 0, model=Dead).stop_reason == "stalled"
