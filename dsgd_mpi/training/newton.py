@@ -36,6 +36,7 @@ class NewtonSearch:
     at_point: Evaluation
     damping: float
     first_objective: float
+    began_at_zero: bool
     renewed_at: Array
     """Where the Hessian was last taken."""
     last_move: float = 1.0
@@ -57,7 +58,7 @@ class NewtonSearch:
     @classmethod
     def starting(cls, x: Array, at_x: Evaluation, problem: Problem, curvature: Curvature, is_damped: bool) -> Self:
         """With few rows for each parameter the optimum overfits. Damping leads there by way of smoother models."""
-        search = cls(x, at_x, 0.0, at_x.objective, x)
+        search = cls(x, at_x, 0.0, at_x.objective, not x.any(), x)
         rows, variances = problem.data.training.total, problem.data.column_sizes.variance
         if is_damped and len(x) / rows > _OVERFITS_FROM * min(1.0, at_x.loss) and variances.any():
             typical = search._current_hessian(curvature).of_biases.mean() * np.median(variances[variances > 0])
@@ -83,11 +84,11 @@ class NewtonSearch:
 
     @property
     def has_converged(self) -> bool:
-        """With a faint signal even the start is near the optimum, so most of the whole gain must be made too."""
+        """With a faint signal even the untrained model is near the optimum, so most of the gain from there is due."""
         objective = self.at_point.objective
         left = objective - self._optimum
         is_mostly_made = left <= _SHARE_LEFT * (self.first_objective - self._optimum) + self.least_objective
-        return is_mostly_made and self.is_within(TOLERANCE, objective)
+        return (is_mostly_made or not self.began_at_zero) and self.is_within(TOLERANCE, objective)
 
     @property
     def is_stuck(self) -> bool:
