@@ -66,6 +66,12 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.timeout(1200))
 
 
+@pytest.fixture(autouse=True)
+def _host_picks_blas_kernels_as_a_container_does(monkeypatch):
+    """Other kernels add in another order, so their last bits differ."""
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
+
+
 @pytest.fixture
 def cluster(tmp_path_factory):
     """Up, with four nodes for each job."""
