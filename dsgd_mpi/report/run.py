@@ -19,7 +19,7 @@ def write_run_report(folder: Path, record: dict[str, Any], history: Array) -> Pa
     text = "The squared norm of the exact gradient at the workers' average, at each check."
     gradient = history_curves(history, "squared gradient", "_gradient_sq", record["epsilon"])
     sections = [
-        Section("The gradient against epsilon", text, gradient, "gradient"),
+        Section("The gradient against epsilon" if record["epsilon"] else "The gradient", text, gradient, "gradient"),
         Section("Losses", "Mean losses without the penalty.", history_curves(history, "loss", "_loss"), "loss"),
     ]
     if record["workers"] > 1:
