@@ -17,9 +17,10 @@ from ..models.catalogue import TargetKind, is_robust
 from ..options import Options
 from .far_cells import describe_far_cells
 from .parts import Part, Parts, read_parts
-from .preprocessing.column_types import learn_kinds, numeric_identifiers
+from .preprocessing.column_types import learn_kinds
 from .preprocessing.encoding import Encoding, Schema, find_all, pandas_index
 from .preprocessing.features import FeatureEncoder, learn_encoder, learn_moments
+from .preprocessing.identifiers import numeric_identifiers
 from .preprocessing.scaling import ColumnSizes, Moments, Scaling
 from .preprocessing.spellings import count_spellings, group_alike, merges
 from .preprocessing.target import Target, learn_target, refuse_identifier, row_weights, standardized, weigh

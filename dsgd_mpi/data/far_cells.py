@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array
 from .parts import Part, Parts
 from .preprocessing.encoding import Encoding
-from .preprocessing.features import numbers
+from .preprocessing.numbers import numbers
 from .preprocessing.outliers import Bulk
 from .preprocessing.scaling import Moments, Scaling
 from .preprocessing.target import target_statistics

@@ -11,9 +11,9 @@ import numpy as np
 from ...arrays import Array, Matrix, is_sparse, stacked
 from ...errors import InputError
 from ...options import Options
-from .. import cells
 from ..parts import Part, Parts
 from ..table import Table, pick
+from .numbers import numbers, refuse_infinity
 from .outliers import SAMPLE_ROWS, Bulk, find_bulk, sample_of
 from .scaling import Moments
 from .spellings import category_codes, count_spellings, distinct_spellings, folded
@@ -71,7 +71,7 @@ class FeatureEncoder:
             for place, column in values.items():
                 chunk[:, place] = column[rows]
             if not is_checked:
-                _refuse_infinity(chunk, table, start, numeric)
+                refuse_infinity(chunk, table, start, numeric)
             kept = None if wanted is None else wanted[start : start + len(rows)]
             if kept is not None and not kept.all():
                 rows, chunk = rows[kept], chunk[kept]
@@ -101,37 +101,6 @@ class FeatureEncoder:
         is_set = places >= 0
         ones = np.ones(np.count_nonzero(is_set)), (np.nonzero(is_set)[0], places[is_set] - numeric)
         return sparse.hstack([sparse.csr_array(chunk), sparse.csr_array(ones, (rows, self.width - numeric))], "csr")
-
-
-def numbers(table: Table, j: int, date_format: str | None = None, remedy: str = "") -> Array:
-    """A column as numbers, or as days if it has a `date_format`. A stray word is an error."""
-    column, levels = table.column(j), table.levels_of(j)
-    if levels is None and date_format and not np.isnan(column).all():
-        raise InputError(f"{table.at(int(np.isnan(column).argmin()), j)} is a number, but the model expects a date")
-    if levels is not None:
-        values = np.full(len(levels) + 1, np.nan)
-        for code, cell in enumerate(map(cells.key, levels)):
-            if not cells.is_missing(cell):
-                value = cells.date(cell, date_format) if date_format else cells.number(cell, table.decimal)
-                value = cells.NUMBER_WORDS.get(cell, value)
-                if value is None and (column == code).any():
-                    units = ", take out the units" if cells.has_unit(cell) else ""
-                    raise InputError(
-                        f"{table.at(int(np.argmax(column == code)), j)}: {levels[code].strip()!r} is not "
-                        f"{'a date like the others' if date_format else 'a number'}. "
-                        f"Correct or empty that cell{units}{remedy}"
-                    )
-                values[code] = value
-        column = values[np.fmin(column, len(levels)).astype(int)]
-    _refuse_infinity(column[:, np.newaxis], table, 0, np.array([j]))
-    return column
-
-
-def _refuse_infinity(chunk: Matrix, table: Table, first_row: int, columns: Array) -> None:
-    if (infinite := np.isinf(chunk.data if is_sparse(chunk) else chunk)).any():
-        where = [axis[infinite] for axis in chunk.tocoo().coords] if is_sparse(chunk) else np.nonzero(infinite)
-        cell = table.at(first_row + int(where[0][0]), int(columns[where[1][0]]))
-        raise InputError(f"{cell} is infinite; correct or empty that cell")
 
 
 def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -> FeatureEncoder:

@@ -13,8 +13,9 @@ from ...options import Options
 from ..cells import key
 from ..parts import Part, Parts
 from ..table import LARGEST_EXACT, Table
-from .column_types import ColumnProfile, numeric_identifiers
-from .features import numbers
+from .column_types import ColumnProfile
+from .identifiers import numeric_identifiers
+from .numbers import numbers
 from .outliers import SAMPLE_ROWS, Bulk, find_bulk, sample_of
 from .scaling import Moments
 from .spellings import (

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...arrays import Array
 from ...errors import InputError
 from ...memory import require_memory
-from ..table import LARGEST_EXACT, OnDisk, Original, Spellings, Table
+from ..table import LARGEST_EXACT, OnDisk, Original, Table
+from .columns import decode
 from .text import reading
 
 
@@ -21,16 +21,9 @@ def as_table(source: str, parsed: Any) -> Table:
     cells = np.empty(parsed.shape, order="F")
     levels = {}
     for j, column in enumerate(parsed.columns):
-        if (texts := _decode(column, cells[:, j])) is not None:
+        if (texts := decode(column, cells[:, j])) is not None:
             levels[j] = texts
     return Table.of(source, cells, levels=levels)
-
-
-def as_spellings(column: Any) -> Spellings:
-    """Of a column of strings that has no nulls."""
-    codes = np.empty(len(column))
-    spelled = _decode(column, codes) or []
-    return codes.astype(int), spelled
 
 
 def read_parquet(path: Path) -> Table:
@@ -62,7 +55,7 @@ def _by_column(path: Path, schema: Any, rows: int, read_column: Callable[[str], 
         kind = schema.field(name).type
         try:
             column = None if pa.types.is_nested(kind) else read_column(name)
-            texts = None if column is None else _decode(column, values)
+            texts = None if column is None else decode(column, values)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             if not (pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)):
                 raise
@@ -89,33 +82,3 @@ def _by_column(path: Path, schema: Any, rows: int, read_column: Callable[[str], 
 def _is_string(kind: Any) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def _decode(column: Any, out: Array) -> list[str] | None:
-    """Write a column's numbers, or else the codes of its texts, which are returned."""
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_null(column.type):
-        copy_numbers(column.chunks, out)
-        return None
-    if pa.types.is_duration(column.type):
-        copy_numbers(column.cast(pa.int64()).chunks, out)
-        out /= np.timedelta64(1, "D") / np.timedelta64(1, column.type.unit)
-        return None
-    coded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
-    copy_numbers([coded.indices], out)
-    texts: list[str] = coded.dictionary.to_pylist()
-    return texts
-
-
-def copy_numbers(chunks: list[Any], out: Array) -> None:
-    start = 0
-    for chunk in filter(len, chunks):
-        stop = start + len(chunk)
-        # `to_numpy` would import pandas, which takes longer than a small run.
-        if chunk.null_count == 0:
-            out[start:stop] = np.from_dlpack(chunk)
-        else:
-            out[start:stop] = np.nan
-            if chunk.null_count < len(chunk):
-                present = np.from_dlpack(chunk.is_valid().cast(pa.uint8())).view(bool)
-                out[start:stop][present] = np.from_dlpack(chunk.drop_null())
-        start = stop

@@ -20,7 +20,8 @@ from ...errors import InputError, counted
 from ...options import Options
 from ..cells import MISSING, is_value, key
 from ..table import Original, Spellings, Table
-from .arrow import as_spellings, as_table
+from .arrow import as_table
+from .columns import as_spellings
 from .dialect import COMMENT, Dialect, ModelHints, Record, find_dialect, ragged, records
 
 _BLOCK_BYTES_PER_COLUMN = 2500

@@ -20,7 +20,7 @@ from ...arrays import Array, Matrix
 from ...errors import InputError
 from ..cells import MISSING
 from ..table import Table
-from .arrow import copy_numbers
+from .columns import copy_numbers
 from .text import read_utf8
 
 MOST_FEATURES = 200_000_000
