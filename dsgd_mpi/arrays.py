@@ -1,7 +1,9 @@
 """Array types, and allocation for the hot loops."""
 
 import math
+import mmap
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ Matrix = Any
 """A two-dimensional array, or a scipy CSR array."""
 
 CACHE_LINE = 64
+_HUGE_PAGE = 1 << 21
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -63,3 +66,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     raw = np.zeros(size + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
     return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+def returnable_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros whose memory returns to the system once they are dropped. malloc keeps blocks of up to 32 MB."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _HUGE_PAGE:
+        return aligned_zeros(shape, dtype)
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # a kernel without huge pages
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, dtype, pages)

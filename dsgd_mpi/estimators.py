@@ -79,7 +79,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     topology: Any = "ring"
     weights: str = "metropolis"
     rho: float | None = None
-    partition: str = "shared"
+    partition: str = "auto"
     step_size: float | str = "auto"
     radius: float | None = None
     batch_size: int | None = None
@@ -110,6 +110,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def coef_(self) -> Array:
         """With a zero for each column that was left out."""
         used = self.result_.coefficients
+        if used.shape[1] == self.n_features_in_:
+            return used
         coefficients = np.zeros((len(used), self.n_features_in_))
         coefficients[:, self.result_.encoding.schema.features] = used
         return coefficients
@@ -167,7 +169,7 @@ class DSGDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Array:
         rows, predictor = self._validated(X), self.result_.predictor
-        scores = predictor.scores(predictor.read(rows)[0])
+        scores = np.concatenate([*predictor.scores(rows)])
         if len(self.classes_) > 2:
             return scores
         return np.asarray(scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0])

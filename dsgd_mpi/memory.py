@@ -1,6 +1,8 @@
 """How much memory a job may use, so that one that cannot fit is refused before the kernel kills it."""
 
+import math
 import os
+import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +20,16 @@ def require_memory(size: float, purpose: str, remedy: str, processes: int = 1) -
     room, source = min(limits)
     if size > room:
         raise InputError(f"{purpose} would take {size / 1e9:,.1f} GB, and {source} {room / 1e9:,.1f} GB; try {remedy}")
+
+
+def free_memory(processes: int = 1) -> float:
+    """What each of that many processes of this host can still take, if they are all of this one's size."""
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    available = re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
+    rooms = [limit / processes - resident for limit, _ in _host_limits()]
+    rooms += [1024 * int(available[1]) / processes] if available else []
+    # These limits also count memory that has yet to be touched.
+    return max(0, min(*rooms, *(room / 2 for room, _ in _process_limits()), math.inf))
 
 
 @cache

@@ -126,16 +126,17 @@ class Options(OptionSet):
     ranks: int | None = option(None, number(int, 1, MOST_WORKERS), "P",
         "Start an MPI job of this many processes.")
     threads: int | None = option(None, number(int, 1, 4096), "N",
-        "The most that share the workers of a built-in model, in a run without MPI. The result does not depend on it. "
-        "Default: the cores, up to OMP_NUM_THREADS.")
+        "The most that read the data and train a built-in model, in a run without MPI. "
+        "The result does not depend on it. Default: the cores, up to OMP_NUM_THREADS.")
     topology: Any = option("ring", anything, "SPEC",
         "Who averages with whom: a family (see dsgd topology --help) or a file.")
     weights: str = option("metropolis", choice("metropolis", "max-degree", "optimal"), "RULE",
         "How a graph becomes a mixing matrix: metropolis, max-degree, or optimal for the fastest mixing.")
     rho: float | None = option(None, fraction, "R",
         "Keep the graph, and slow its mixing to exactly this rho.")
-    partition: str = option("shared", str, "RULE",
-        "Which rows a worker samples: shared (all), iid, contiguous, by-label or dirichlet:A.")
+    partition: str = option("auto", str, "RULE",
+        "Which rows a worker samples: shared (all), interleaved, iid, contiguous, by-label or dirichlet:A. "
+        "auto is interleaved, and shared with a step size.")
 
     algorithm: Any = option("auto", _algorithm, "NAME",
         "auto is newton for a linear model, adam for any other, and dsgd with a step size. Also sgd, svrg, "
@@ -179,6 +180,6 @@ class Options(OptionSet):
         "A rank that has waited this long for another ends the job.")
     quiet: bool = option(False, switch, "",
         "Print no progress.")
-    # Not for users: a run or study that began under the rules of format 1 reads its data by them to the end.
-    encoding_version: int = option(2, number(int, 1, 2), "", "")
+    # Not for users: a run or study that began under an earlier format's rules reads its data by them to the end.
+    encoding_version: int = option(3, number(int, 1, 3), "", "")
     # fmt: on

@@ -3,13 +3,18 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Threads(ThreadPoolExecutor):
@@ -35,6 +40,22 @@ class Threads(ThreadPoolExecutor):
             on_failure()
             raise
 
+    def in_order(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        """As `map`, but only a few results ever wait to be taken. A lone item needs no thread."""
+        remaining = iter(items)
+        first = list(islice(remaining, 2))
+        items = chain(first, remaining)
+        if self.most == 1 or len(first) < 2:
+            yield from map(function, items)
+            return
+        started: deque[Future[U]] = deque()
+        for item in items:
+            started.append(self.submit(function, item))
+            if len(started) > 2 * self.most:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+
 
 ALONE = Threads(1)
 
@@ -49,9 +70,9 @@ class _Run(NamedTuple):
     torch_threads: int  # before any limit
 
 
-def usual_threads(cores: int) -> int:
-    """For a process with that many cores to itself. joblib, for one, sets this variable for its processes."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
+def usual_threads(cores: int | None = None) -> int:
+    """For a process with that many cores to itself, or all. joblib, for one, sets this variable for its processes."""
+    asked, cores = os.environ.get("OMP_NUM_THREADS", ""), len(os.sched_getaffinity(0)) if cores is None else cores
     return max(1, min(cores, int(asked)) if asked.isdecimal() else cores)
 
 

@@ -18,6 +18,20 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def small_pieces(monkeypatch):
+    """Call it to have small files read as large ones are."""
+    from dsgd_mpi.data import partition
+    from dsgd_mpi.data.readers import delimited, pieces
+
+    def cut(size=2000, polars=True, span_rows=partition.SPAN_ROWS):
+        monkeypatch.setattr(pieces, "PIECE_BYTES", size)
+        monkeypatch.setattr(delimited, "_WORTH_POLARS", 0 if polars else 10**12)
+        monkeypatch.setattr(partition, "SPAN_ROWS", span_rows)
+
+    return cut
+
+
+@pytest.fixture
 def real_data():
     if "DSGD_TEST_DATA" not in os.environ:
         pytest.skip("DSGD_TEST_DATA names no folder of public data sets")

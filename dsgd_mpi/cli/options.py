@@ -13,7 +13,10 @@ from ..options import Options
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
-_DATA = "A table, a LIBSVM file, or example:digits, example:breast-cancer, example:diabetes or example:iris."
+_DATA = (
+    "A table or a LIBSVM file, a folder or a quoted glob of its parts, "
+    "or example:digits, example:breast-cancer, example:diabetes or example:iris."
+)
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 

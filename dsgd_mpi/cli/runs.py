@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..comm.launcher import is_first_process
-from ..errors import printable
+from ..errors import InputError, printable
 from ..options import Options
 from ..tsne.options import EmbedOptions
 from .options import Data, Json, with_options
@@ -71,6 +71,10 @@ def predict(
     data: Annotated[
         str, typer.Argument(metavar="DATA", help="Rows with the trained columns; the target may be absent.")
     ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a .csv or .parquet file, whole or not at all.")
+    ] = None,
+    probabilities: Annotated[bool, typer.Option(help="Add a column for each class.")] = True,
     json: Annotated[bool, typer.Option("--json", help="Print the loss, and accuracy or R2, instead.")] = False,
     model: Annotated[
         str | None, typer.Option(metavar="module:object", help="Your own model, if the run used one.")
@@ -78,7 +82,6 @@ def predict(
     **reading: Any,
 ) -> None:
     """Print a trained model's predictions as CSV, a row for each row of DATA."""
-    from ..runs import as_csv
     from ..training.result import load
 
     if not is_first_process():
@@ -86,15 +89,24 @@ def predict(
     result = load(run, model)
     if json:
         show(as_json(result.evaluate(data, **reading)))
-        return
-    predictor = result.predictor
-    scores = predictor.scores(predictor.read(data, **reading)[0])
-    columns = predictor.predictions(scores).reshape(len(scores), -1).T.tolist()
-    header = ["prediction"] if len(columns) == 1 else [f"prediction_{k + 1}" for k in range(len(columns))]
-    if predictor.has_probabilities:
-        header += [f"p_{label}" for label in predictor.classes or ()]
-        columns += predictor.probabilities(scores).T.tolist()
-    show(as_csv([header, *zip(*columns, strict=True)]), end="")
+        if not out:
+            return
+    from ..training.prediction_files import csv_text, predicted_columns, save
+
+    chunks = predicted_columns(result.predictor, result.predictor.scores(data, **reading), probabilities)
+    if out:
+        save(chunks, _apart_from(data, out.expanduser()))
+    else:
+        for text in csv_text(chunks):
+            show(text.decode(), end="")
+
+
+def _apart_from(data: str, out: Path) -> Path:
+    from ..data.readers.files import files_of, is_example
+
+    if out.exists() and not is_example(data) and any(map(out.samefile, files_of(data))):
+        raise InputError(f"--out {out} would overwrite the data; choose another name")
+    return out
 
 
 def report(folder: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run, or of a study.")]) -> None:

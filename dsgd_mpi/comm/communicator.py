@@ -100,6 +100,14 @@ class Communicator:
         """On the coordinator, every rank's value."""
         return [value]
 
+    def reduce(self, value: T, combine: Callable[[T, T], T]) -> T:
+        """On the coordinator, all ranks' values combined in rank order, along a tree."""
+        return value
+
+    def alltoall(self, rows: Array, starts: Array, stops: Array) -> Array:
+        """Send rank r the `rows[starts[r] : stops[r]]`, which may overlap, and return what arrives, in rank order."""
+        return rows[starts[0] : stops[0]]
+
     def stream(self, values: Iterable[T]) -> Iterator[T]:
         """On the coordinator, all ranks' values as they come. No rank waits for another to take its next."""
         return iter(values)

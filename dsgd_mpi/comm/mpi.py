@@ -157,6 +157,26 @@ class MpiCommunicator(Communicator):
         self._send(value, 0)
         return []
 
+    def reduce(self, value: T, combine: Callable[[T, T], T]) -> T:
+        distance = 1
+        while distance < self.size and not self.rank & distance:
+            if self.rank + distance < self.size:
+                value = combine(value, self._receive(self.rank + distance))
+            distance *= 2
+        if not self.is_root:
+            self._send(value, self.rank - distance)
+        return value
+
+    def alltoall(self, rows: Array, starts: Array, stops: Array) -> Array:
+        counts, arriving = np.asarray(stops - starts, np.int64), np.empty(self.size, np.int64)
+        self.wait([self.mpi.Ialltoall(counts, arriving)])
+        sent, received = np.ascontiguousarray(rows), np.empty((arriving.sum(), *rows.shape[1:]), rows.dtype)
+        row = MPI.BYTE.Create_contiguous(rows.itemsize * math.prod(rows.shape[1:])).Commit()  # so counts stay small
+        outgoing, incoming = [sent, (counts.tolist(), starts.tolist()), row], [received, arriving.tolist(), row]
+        self.wait([self.mpi.Ialltoallv(outgoing, incoming)], _FOR_A_TRANSFER)
+        row.Free()
+        return received
+
     def stream(self, values: Iterable[T]) -> Iterator[T]:
         if not self.is_root:
             sends = [self.mpi.isend([value], 0, Tag.STREAM) for value in values]

@@ -1,96 +1,136 @@
-"""The files of one data set: a single one, which rank 0 reads, or one for each worker."""
+"""A data set as a sequence of pieces, of which each rank holds a run, and the sums that are taken over them."""
 
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import count
-from pathlib import Path
-from typing import Generic, TypeVar
+from itertools import groupby
+from typing import Generic, NamedTuple, TypeVar, cast
+
+import numpy as np
 
 from ..arrays import Array
 from ..comm.communicator import Communicator
-from ..errors import InputError, counted
-from ..options import Options
-from .readers.dialect import ModelHints
-from .readers.source import Given, Reader, Source, file_of, is_name, is_per_worker
+from ..threads import ALONE, Threads
 from .table import Table
 
 T = TypeVar("T")
 U = TypeVar("U")
 
+UNUSED, TRAINING, VALIDATION = range(3)
+
 
 @dataclass
 class Part:
-    """One file. `weights` and `targets` have an entry for each of its rows. The last three are set by the split."""
+    """One piece's rows. Each array has an entry for each of them, and the split sets the last two."""
 
     features: Table
     target: Table | None
-    weights: Array | None
+    weights: Array | None = None
     targets: Array = field(init=False)
-    training: Array = field(init=False)
-    """Row numbers, as in `validation`."""
-    validation: Array = field(init=False)
+    roles: Array = field(init=False)
+    """UNUSED, TRAINING or VALIDATION."""
+
+    def rows(self, role: int) -> Array:
+        return np.flatnonzero(self.roles == role)
+
+    def count(self, role: int) -> int:
+        return int(np.count_nonzero(self.roles == role))
 
 
 @dataclass(frozen=True)
 class Parts(Generic[T]):
-    """Something for each file that this rank reads. Every rank calls the methods in the same order."""
+    """Something for each piece that this rank has read. Every rank calls the methods in the same order.
+
+    Where the pieces are cut depends only on the data, so no result depends on the ranks or the threads.
+    """
 
     own: list[T]
-    per_worker: bool
-    comm: Communicator
+    comm: Communicator = field(default_factory=Communicator)
+    threads: Threads = ALONE
+    start: int = 0
+    """The number of pieces on the ranks before this one."""
+    workers: list[int] | None = None
+    """If each worker has a file of its own: for each piece, whose it is."""
+
+    @property
+    def per_worker(self) -> bool:
+        return self.workers is not None
+
+    def by_worker(self) -> list["Parts[T]"]:
+        """Each worker's file as a data set of its own, which needs no other rank; or else the whole."""
+        if self.workers is None:
+            return [self]
+        files = groupby(zip(self.workers, self.own, strict=True), operator.itemgetter(0))
+        return [Parts([piece for _, piece in pieces], threads=self.threads) for _, pieces in files]
+
+    def in_each_file(self, function: Callable[["Parts[T]"], U]) -> list[U]:
+        """On every rank, the function's result for each of the data sets of `by_worker`."""
+        if self.workers is None:
+            return [function(self)]
+        return Parts(self.by_worker(), self.comm).allgather(function)
 
     def map(self, function: Callable[[T], U]) -> "Parts[U]":
-        return Parts(self.comm.on_each(lambda: [function(part) for part in self.own]), self.per_worker, self.comm)
+        results = self.comm.on_each(lambda: list(self.threads.in_order(function, self.own)))
+        return replace(cast(Parts[U], self), own=results)
+
+    def zip(self, others: Iterable[U]) -> "Parts[tuple[T, U]]":
+        return replace(cast(Parts[tuple[T, U]], self), own=list(zip(self.own, others, strict=True)))
 
     def allgather(self, function: Callable[[T], U]) -> list[U]:
-        """On every rank, the function's result for all files in worker order."""
+        """On every rank, the function's result for all pieces in order."""
         return [result for results in self.comm.allgather(self.map(function).own) for result in results]
 
-    def sum(self, function: Callable[[T], U]) -> U:
-        """On every rank, the sum of the function's results, added in worker order."""
-        return reduce(operator.add, self.allgather(function))
+    def first(self, function: Callable[[T], U]) -> U:
+        return self.at(0, function)
+
+    def at(self, number: int, function: Callable[[T], U]) -> U:
+        """On every rank, the function's result for one piece."""
+        own = self.own[number - self.start :][:1] if number >= self.start else []
+        return replace(self, own=own).allgather(function)[0]
+
+    def sum(self, function: Callable[[T], U], add: Callable[[U, U], U] = operator.add) -> U:
+        """On every rank, the sum of the function's results, along a binary tree that is fixed by the pieces' numbers.
+
+        A rank never holds more of them than the tree has levels, which matters for the summaries of wide rows.
+        """
+
+        def own_subtrees() -> list[_Subtree]:
+            results = self.threads.in_order(function, self.own)
+            return _joined((_Subtree(number, 1, result) for number, result in enumerate(results, self.start)), add)
+
+        subtrees = self.comm.reduce(self.comm.on_each(own_subtrees), lambda left, right: _joined(left + right, add))
+        return self.comm.on_root(lambda: reduce(add, (cast(U, subtree.total) for subtree in subtrees)))
+
+    def union(self, function: Callable[[T], Iterable[U]]) -> set[U]:
+        return self.sum(lambda piece: set(function(piece)), operator.or_)
+
+    def offsets(self, count: Callable[[T], int]) -> tuple[list[int], Array]:
+        """Count something over all pieces. The count before each own piece; and before each rank, and then in all."""
+        counts = [count(piece) for piece in self.own]
+        by_rank = np.cumsum([0, *self.comm.allgather(sum(counts))])
+        return (by_rank[self.comm.rank] + np.cumsum([0, *counts])[:-1]).tolist(), by_rank
+
+    def joined(self, function: Callable[[T], Array]) -> Array:
+        """On every rank, the pieces' vectors end to end."""
+        return np.concatenate(self.allgather(function))
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.own)
 
 
-def read_parts(
-    given: Given, options: Options, workers: int, comm: Communicator, read: Reader, known: ModelHints | None = None
-) -> Parts[Source]:
-    """With `known`, these are validation rows."""
-    data, y = given.data, given.y
-    role = "validation " if known else ""
-
-    def digest() -> str | None:
-        return None if data is None and not comm.is_root else read(data, y, options, role, None).digest()
-
-    names = comm.allgather(str(data) if is_name(data) else None)
-    if names[0] is not None:
-        _require_the_same(names, role, comm)
-        data = names[0]
-    elif comm.size > 1:
-        _require_the_same(comm.allgather(comm.on_each(digest)), role, comm)
-    if is_per_worker(data):
-        if options.workers is None and not known:
-            comm.on_each(lambda: _refuse_spare_files(data, workers))
-        inputs = Parts([file_of(worker, data) for worker in comm.share(workers)], True, comm)
-    else:
-        inputs = Parts([data] if comm.is_root else [], False, comm)
-    return inputs.map(lambda each: read(each, y, options, role, known))
+class _Subtree(NamedTuple):
+    first: int
+    leaves: int
+    total: object
 
 
-def _refuse_spare_files(pattern: str, workers: int) -> None:
-    files = next(worker for worker in count(workers) if not Path(file_of(worker, pattern)).expanduser().exists())
-    if files > workers:
-        raise InputError(
-            f"{file_of(workers, pattern)} exists, but this run has {counted(workers, 'worker')}. "
-            f"Pass --workers {files} to use every file, or --workers {workers} to leave the rest out"
-        )
-
-
-def _require_the_same(marks: list[str | None], role: str, comm: Communicator) -> None:
-    """Only rank 0's rows are used, so other rows on another rank would be lost unnoticed."""
-    if others := [rank for rank, mark in enumerate(marks) if mark not in (None, marks[0])]:
-        comm.refuse(
-            f"rank {others[0]} passed other {role}data than rank 0. Pass the same on every rank (or None on "
-            "all but rank 0), or give each worker a file of its own, as in 'part-{worker}.csv'"
-        )
+def _joined(subtrees: Iterable[_Subtree], add: Callable[[U, U], U]) -> list[_Subtree]:
+    """Neighbouring subtrees, with any two that are siblings replaced by their parent."""
+    stack: list[_Subtree] = []
+    for right in subtrees:
+        while stack and stack[-1].leaves == right.leaves and stack[-1].first % (2 * right.leaves) == 0:
+            left = stack.pop()
+            right = _Subtree(left.first, 2 * left.leaves, add(cast(U, left.total), cast(U, right.total)))
+        stack.append(right)
+    return stack

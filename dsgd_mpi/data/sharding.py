@@ -1,82 +1,19 @@
-"""Which rows are held out, which worker gets which of the rest, and how they reach its rank."""
+"""Encode each rank's pieces a chunk at a time, and bring every row to the rank that needs it."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ..arrays import Array, Matrix, aligned_zeros, stacked
+from ..arrays import Array, Matrix, is_sparse, stacked
 from ..comm.communicator import Communicator
-from ..errors import ImpossibleError, InputError, counted, unknown
+from .partition import Layout
 from .parts import Part, Parts
 from .preprocessing.encoding import Encoding
-
-PARTITIONS = ("shared", "iid", "contiguous", "by-label", "dirichlet")
-
-# A block of a full pass is worth a message only if it has this many rows.
-_LEAST_BLOCK = 256
-
-
-def hold_out(strata: Array, share: float, random: np.random.Generator) -> Array:
-    """A mask of that share of the rows, and of each stratum. Every stratum keeps a row for training."""
-    order = random.permutation(len(strata))
-    strata = strata.astype(np.int16)  # which numpy sorts by radix
-    order = order[np.argsort(strata[order], kind="stable")]
-    count = max(1, round(share * len(order)))
-    # Evenly spaced along the strata, so that each gives its share to within a row.
-    held = np.zeros(len(order), bool)
-    midpoints = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
-    held[order[midpoints]] = True
-    sizes = np.bincount(strata)
-    is_wholly_held = (sizes > 0) & (np.bincount(strata[order[midpoints]], minlength=len(sizes)) == sizes)
-    held[order[(np.cumsum(sizes) - sizes)[is_wholly_held]]] = False
-    return held
-
-
-def parse_partition(spec: str) -> tuple[str, float]:
-    name, colon, text = spec.partition(":")
-    if name not in PARTITIONS or (colon and name != "dirichlet"):
-        raise unknown("partition", spec, [*PARTITIONS[:-1], "dirichlet:A"])
-    try:
-        concentration = float(text) if name == "dirichlet" else 1.0
-    except ValueError:
-        concentration = math.nan
-    if not 0 < concentration < math.inf:
-        raise InputError("dirichlet takes a concentration above 0, as in dirichlet:0.5; smaller is more unlike")
-    return name, concentration
-
-
-def shards(spec: str, targets: Array, are_classes: bool, workers: int, random: np.random.Generator) -> list[Array]:
-    """Each worker's rows, as positions in `targets`."""
-    name, concentration = parse_partition(spec)
-    rows = len(targets)
-    if rows < workers:
-        raise ImpossibleError(
-            f"{counted(rows, 'training row')} cannot give each of {workers:,} workers a shard; "
-            "use fewer workers, or --partition shared"
-        )
-    if name == "dirichlet":
-        deciles = np.quantile(targets, np.linspace(0.1, 0.9, 9))
-        return _dirichlet(targets if are_classes else np.searchsorted(deciles, targets), concentration, workers, random)
-    if name == "by-label":
-        return np.array_split(np.argsort(targets, kind="stable"), workers)
-    return np.array_split(random.permutation(rows) if name == "iid" else np.arange(rows), workers)
-
-
-def _dirichlet(labels: Array, concentration: float, workers: int, random: np.random.Generator) -> list[Array]:
-    """Each label's rows are divided in proportions drawn from Dirichlet(concentration), as in Hsu et al. (2019)."""
-    owner = np.empty(len(labels), int)
-    for label in np.unique(labels):
-        rows = np.flatnonzero(labels == label)
-        owner[rows] = random.choice(workers, len(rows), p=random.dirichlet(np.full(workers, concentration)))
-    # A worker left with nothing takes a row that is not some other worker's first.
-    empty = np.setdiff1d(np.arange(workers), owner)
-    spare = np.delete(np.arange(len(labels)), np.unique(owner, return_index=True)[1])
-    owner[random.choice(spare, len(empty), replace=False)] = empty
-    return np.split(np.argsort(owner, kind="stable"), np.cumsum(np.bincount(owner))[:-1])
+from .storage import Storage
 
 
 class LocalRows(NamedTuple):
@@ -113,99 +50,161 @@ class ShardedRows:
         return ShardedRows(held, _bounds(self.sizes), [len(self.sizes)], self.sizes)
 
 
-def pass_blocks(rows: Array, workers: int) -> list[Array]:
-    """Blocks for a full pass: at most one for each worker."""
-    return np.array_split(rows, max(1, min(workers, len(rows) // _LEAST_BLOCK)))
+class Destination:
+    """One set of rows, training or validation, as this rank's share of it fills."""
 
+    def __init__(
+        self, parts: Parts[Part], role: int, layout: Layout, encoding: Encoding, dtype: DTypeLike, storage: Storage
+    ) -> None:
+        self._role, self._layout, self._scaling, self._storage = role, layout, encoding.scaling, storage
+        self._comm = comm = parts.comm
+        self._starts, self._stops = layout.held_by_rank(comm)
+        self._start = self._starts[comm.rank]
+        self._firsts = parts.offsets(lambda part: part.count(role))[0]
+        self._has_weights = parts.first(lambda part: part.weights is not None)
+        self._is_sparse, self._width = encoding.columns.sparse, encoding.columns.width
+        self._sparse_chunks: list[tuple[Array, Matrix]] = []
 
-@dataclass(frozen=True)
-class Sharder:
-    """Brings each rank its rows, encoded a chunk at a time, so that no rank holds more than its share."""
+        rows = int(self._stops[comm.rank] - self._start)
+        self._targets = comm.on_each(lambda: storage.zeros((rows,), float))
+        self._weights = comm.on_each(lambda: storage.zeros((rows if self._has_weights else 0,), float))
+        self._features = comm.on_each(lambda: storage.zeros((0 if self._is_sparse else rows, self._width), dtype))
 
-    encoding: Encoding
-    dtype: str
-    workers: int
+    def places(self, part: Part, number: int) -> tuple[Array, Array]:
+        """Those rows of this rank's piece `number` that belong to this set, and their places in the layout."""
+        rows, first = part.rows(self._role), self._firsts[number]
+        return rows, self._layout.places(np.arange(first, first + len(rows)))
 
-    def scatter(self, parts: Parts[Part], blocks_of: Callable[[Part], list[Array]]) -> ShardedRows:
-        """Each block on one rank: its worker's, which for a worker's own file is where it was read."""
-        comm = parts.comm
-        blocks = parts.map(blocks_of)
-        sizes = np.concatenate(blocks.allgather(lambda each: [len(block) for block in each]))
-        firsts = self._first_blocks(len(sizes), comm)
-        if parts.per_worker:
-            pairs = zip(parts.own, blocks.own, strict=True)
-            held = _stacked([self._scatter_rows(part, [np.concatenate(own)], Communicator()) for part, own in pairs])
+    def keep(self, chunk: "_Chunk") -> None:
+        """Rows that all belong here."""
+        if self._is_sparse:
+            self._store(chunk.places, self._encoded(chunk))
+            return
+        places = chunk.places - self._start
+        self._scaling.write(chunk.cells, chunk.rows, self._features, places)
+        self._store_labels(places, chunk.targets, chunk.weights)
+
+    def exchange(self, chunk: "_Chunk | None") -> None:
+        """Every rank calls this, with None if it has no more rows to send."""
+        comm, chunk = self._comm, (chunk or self._no_rows()).by_place()
+        features, targets, weights = self._encoded(chunk)
+        runs = np.searchsorted(chunk.places, self._starts), np.searchsorted(chunk.places, self._stops)
+        features = _alltoall_sparse(features, *runs, comm) if self._is_sparse else comm.alltoall(features, *runs)
+        weights = comm.alltoall(weights, *runs) if self._has_weights else weights
+        self._store(comm.alltoall(chunk.places, *runs), LocalRows(features, comm.alltoall(targets, *runs), weights))
+
+    def finished(self) -> ShardedRows:
+        sizes, first_blocks, rank = self._layout.sizes, self._layout.first_blocks(self._comm), self._comm.rank
+        blocks = _bounds(sizes)[first_blocks[rank] : first_blocks[rank + 1]] - self._start
+        features = self._assembled() if self._is_sparse else self._features
+        return ShardedRows(
+            LocalRows(features, self._targets, self._weights), blocks, np.diff(first_blocks).tolist(), sizes
+        )
+
+    def _no_rows(self) -> "_Chunk":
+        cells, numbers = np.empty((0, self._width)), np.empty(0, np.int64)
+        if self._is_sparse:
+            from scipy import sparse
+
+            cells = sparse.csr_array(cells)
+        return _Chunk(cells, numbers, numbers, np.empty(0), np.empty(0))
+
+    def _encoded(self, chunk: "_Chunk") -> LocalRows:
+        if self._is_sparse:
+            features = self._scaling.apply(chunk.cells[chunk.rows], float)
         else:
-            ends = np.append(0, np.cumsum(sizes))[firsts[1:-1]]
-            wanted = np.split(np.concatenate(blocks.own[0]), ends) if comm.is_root else []
-            held = self._scatter_rows(parts.own[0] if comm.is_root else None, wanted, comm)
-        own_sizes = sizes[firsts[comm.rank] : firsts[comm.rank + 1]]
-        return ShardedRows(held, _bounds(own_sizes), np.diff(firsts).tolist(), sizes)
+            features = np.empty((len(chunk.rows), self._width), self._features.dtype)
+            self._scaling.write(chunk.cells, chunk.rows, features, np.arange(len(chunk.rows)))
+        return LocalRows(features, chunk.targets, chunk.weights)
 
-    def replicate(self, parts: Parts[Part]) -> ShardedRows:
-        """All training rows on every rank."""
-        comm = parts.comm
-        alone = replace(parts, comm=Communicator())
-        rows = comm.on_root(lambda: self.scatter(alone, lambda part: pass_blocks(part.training, self.workers)))
-        firsts = self._first_blocks(len(rows.sizes), comm)
-        own = rows.blocks[firsts[comm.rank] : firsts[comm.rank + 1]]
-        return replace(rows, blocks=own, blocks_by_rank=np.diff(firsts).tolist())
+    def _store(self, places: Array, rows: LocalRows) -> None:
+        places = places - self._start
+        if self._is_sparse:
+            self._sparse_chunks.append((places, self._storage.keep_sparse(rows.features)))
+        else:
+            self._features[places] = rows.features
+        self._store_labels(places, rows.targets, rows.weights)
 
-    def _first_blocks(self, blocks: int, comm: Communicator) -> Array:
-        """Block j belongs to worker j M / blocks. For each rank, its first block; and then the end."""
-        return np.searchsorted(np.arange(blocks) * self.workers // blocks, comm.blocks(self.workers))
+    def _store_labels(self, places: Array, targets: Array, weights: Array) -> None:
+        self._targets[places] = targets
+        if self._has_weights:
+            self._weights[places] = weights
 
-    def _scatter_rows(self, part: Part | None, wanted: list[Array], comm: Communicator) -> LocalRows:
-        """Give rank r the rows `wanted[r]` of a file that only rank 0 has."""
-
-        def labels(rows: Array) -> tuple[Array, Array]:
-            assert part is not None
-            return part.targets[rows], np.empty(0) if part.weights is None else part.weights[rows]
-
-        targets, weights = comm.scatter(map(labels, wanted))
-        if self.encoding.columns.sparse:
-            return LocalRows(self._scatter_sparse(part, wanted, comm), targets, weights)
-        features = aligned_zeros((len(targets), self.encoding.columns.width), self.dtype)
-        for places, scaled in _received(comm) if part is None else ():
-            features[places] = scaled
-        for chunk, (own, *others) in self._chunks_by_rank(part, wanted, comm) if part else ():
-            self.encoding.scaling.write(chunk, own[0], features, own[1])
-            comm.scatter([None, *((places, self._scaled(chunk, rows)) for rows, places in others)])
-        return LocalRows(features, targets, weights)
-
-    def _scatter_sparse(self, part: Part | None, wanted: list[Array], comm: Communicator) -> Matrix:
+    def _assembled(self) -> Matrix:
+        """A sparse row's place among the values is known only once all rows have come."""
         from scipy import sparse
 
-        pieces = list(_received(comm)) if part is None else []
-        for chunk, shares in self._chunks_by_rank(part, wanted, comm) if part else ():
-            pieces.append(comm.scatter((places, self._scaled(chunk, rows)) for rows, places in shares))
-        no_rows = np.empty(0, int), sparse.csr_array((0, self.encoding.columns.width))
-        places, chunks = zip(*pieces or [no_rows], strict=True)
-        features, order = stacked(chunks), np.concatenate(places)
-        return features[np.argsort(order)] if (np.diff(order) < 0).any() else features
+        from .preprocessing.kernels import place_sparse
 
-    def _scaled(self, chunk: Matrix, rows: Array) -> Matrix:
-        return self.encoding.scaling.apply(chunk if len(rows) == chunk.shape[0] else chunk[rows], self.dtype)
-
-    def _chunks_by_rank(
-        self, part: Part, wanted: list[Array], comm: Communicator
-    ) -> Iterator[tuple[Matrix, list[tuple[Array, Array]]]]:
-        """Each chunk of the file, and for each rank its rows of it and their places among all of its rows.
-
-        Afterwards the other ranks are told that no more will come.
-        """
-        owner, place = np.full(len(part.features), -1, np.int32), np.empty(len(part.features), np.int64)
-        for rank, rows in enumerate(wanted):
-            owner[rows], place[rows] = rank, np.arange(len(rows))
-        for rows, chunk in self.encoding.columns.expand(part.features, is_checked=True):
-            span = slice(rows[0], rows[-1] + 1)
-            shares = [np.flatnonzero(owner[span] == rank) for rank in range(comm.size)]
-            yield chunk, [(own, place[span][own]) for own in shares]
-        comm.scatter([None] * comm.size)
+        width, cells = self._width, sum(chunk.nnz for _, chunk in self._sparse_chunks)
+        self._storage.release(12 * cells)
+        index_type = sparse.get_index_dtype(maxval=max(width, cells))
+        starts = np.zeros(len(self._targets) + 1, index_type)
+        for places, chunk in self._sparse_chunks:
+            starts[places + 1] = np.diff(chunk.indptr)
+        np.cumsum(starts, out=starts)
+        values, columns = self._storage.zeros((cells,), float), self._storage.zeros((cells,), index_type)
+        while self._sparse_chunks:
+            places, chunk = self._sparse_chunks.pop()
+            place_sparse(chunk.data, chunk.indices, chunk.indptr, places, values, columns, starts)
+        return sparse.csr_array((values, columns, starts), (len(self._targets), width))
 
 
-def _received(comm: Communicator) -> Iterator[tuple[Array, Matrix]]:
-    return iter(lambda: comm.scatter([]), None)
+class _Chunk(NamedTuple):
+    """Some `rows` of a few expanded `cells`, and what goes with each of those rows."""
+
+    cells: Matrix
+    rows: Array
+    places: Array
+    targets: Array
+    weights: Array
+
+    def by_place(self) -> "_Chunk":
+        order = np.argsort(self.places, kind="stable")
+        return _Chunk(self.cells, *(each[order] if len(each) else each for each in self[1:]))
+
+
+def distribute(parts: Parts[Part], destinations: list[Destination], encoding: Encoding) -> None:
+    """In one pass, which drops each piece as soon as it is encoded."""
+    comm, waiting = parts.comm, dict(enumerate(parts))
+    parts.own.clear()
+
+    def chunks_of(number: int) -> Iterator[list[_Chunk]]:
+        """For each chunk of a piece, each destination's rows."""
+        part = waiting.pop(number)
+        placed = [destination.places(part, number) for destination in destinations]
+        for numbers, cells in encoding.columns.expand(part.features, is_checked=True):
+            cells, chunks = cells if is_sparse(cells) else np.ascontiguousarray(cells), []
+            for rows, places in placed:
+                own = slice(*np.searchsorted(rows, [numbers[0], numbers[-1] + 1]))
+                weights = np.empty(0) if part.weights is None else part.weights[rows[own]]
+                chunks.append(_Chunk(cells, rows[own] - numbers[0], places[own], part.targets[rows[own]], weights))
+            yield chunks
+
+    def keep(number: int) -> None:
+        for chunks in chunks_of(number):
+            for destination, chunk in zip(destinations, chunks, strict=True):
+                destination.keep(chunk)
+
+    numbers = Parts([*waiting], comm, parts.threads)
+    if comm.size == 1 or parts.per_worker:
+        numbers.map(keep)
+        return
+    outgoing = (chunks for number in numbers for chunks in chunks_of(number))
+    while True:
+        chunks = next(outgoing, None)
+        if not comm.start_max(np.array([float(chunks is not None)]))()[0]:
+            return
+        for k, destination in enumerate(destinations):
+            destination.exchange(chunks[k] if chunks else None)
+
+
+def _alltoall_sparse(matrix: Matrix, starts: Array, stops: Array, comm: Communicator) -> Matrix:
+    runs = matrix.indptr[starts], matrix.indptr[stops]
+    lengths = comm.alltoall(np.diff(matrix.indptr).astype(np.int32), starts, stops)
+    values, columns = comm.alltoall(matrix.data, *runs), comm.alltoall(matrix.indices.astype(np.int32), *runs)
+    row_starts = np.append(0, np.cumsum(lengths)).astype(np.int32 if len(values) < 2**31 else np.int64)
+    return type(matrix)((values, columns, row_starts), (len(lengths), matrix.shape[1]))
 
 
 def _bounds(sizes: Array) -> Array:

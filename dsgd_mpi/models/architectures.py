@@ -72,6 +72,10 @@ class Architecture(ABC):
         """Take the buffers of a saved run, and return its flat vector."""
         return parameters
 
+    def moved_to_columns(self, x: Array, theirs: Array, ours: Array) -> Array:
+        """The parameters of a model like this one whose features were other columns of a sparse table."""
+        return x
+
     def module_at(self, x: Array) -> Any:
         """A copy of the PyTorch module with these parameters, in evaluation mode."""
         raise NotImplementedError
@@ -110,6 +114,15 @@ class Layers(Architecture):
         biases = biases if self.intercept else np.zeros(sum(self.widths[1:]))
         by_layer = np.split(biases, np.cumsum(self.widths[1:-1], dtype=int))
         return [(weights.reshape(len(bias), -1), bias) for weights, bias in zip(matrices, by_layer, strict=True)]
+
+    def moved_to_columns(self, x: Array, theirs: Array, ours: Array) -> Array:
+        units = self.widths[1]
+        if x.shape != (self.size + units * (len(theirs) - len(ours)),):
+            return x
+        _, from_places, to_places = np.intersect1d(theirs, ours, assume_unique=True, return_indices=True)
+        weights = np.zeros((units, len(ours)))
+        weights[:, to_places] = x[: units * len(theirs)].reshape(units, -1)[:, from_places]
+        return np.append(weights, x[units * len(theirs) :])
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
         from .batch_losses import compiled
@@ -171,6 +184,9 @@ class Squashed(Architecture):
 
     def initial(self, random: np.random.Generator) -> Array:
         return np.arctanh(np.clip(self.inner.initial(random) / self.bound, -0.9, 0.9))
+
+    def moved_to_columns(self, x: Array, theirs: Array, ours: Array) -> Array:
+        return self.inner.moved_to_columns(x, theirs, ours)
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
         from .wrappers import Bounded

@@ -16,7 +16,7 @@ from typing import IO, Any
 from .. import __version__
 from ..errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DRAFT = "draft.partial"
 DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.]+$)")
@@ -32,9 +32,11 @@ def require_known_format(stamped: dict[str, Any], path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, just_before: Callable[[], object] = lambda: None) -> Iterator[IO[bytes]]:
+def replacing(
+    path: Path, just_before: Callable[[], object] = lambda: None, draft_name: str = DRAFT
+) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once all of it is on the disk."""
-    draft = path.with_name(DRAFT)
+    draft = path.with_name(draft_name)
     try:
         with draft.open("wb") as file:
             yield file
@@ -73,11 +75,14 @@ def hold(path: Path, holder: str) -> IO[bytes]:
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> str:
-    """Text that a spreadsheet would take for a formula gets a leading quote."""
-    escaped = (["'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows)
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(escaped)
+    csv.writer(text, lineterminator="\n").writerows(map(no_formula, row) for row in rows)
     return text.getvalue()
+
+
+def no_formula(cell: Any) -> Any:
+    """Text that a spreadsheet would take for a formula gets a leading quote."""
+    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def strict_json(value: Any, indent: int | None = None) -> str:

@@ -12,7 +12,8 @@ import numpy as np
 
 from .. import signals
 from ..comm.communicator import Communicator
-from ..data.readers.source import Given, is_name
+from ..data.readers.files import is_name
+from ..data.readers.source import Given
 from ..declaring import OptionSet, flag
 from ..errors import DivergenceError, InputError, StopWarning, listing
 from ..threads import Threads, one_thread

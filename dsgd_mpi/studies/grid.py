@@ -10,7 +10,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.readers.source import Given, file_of
+from ..data.readers.files import file_of
+from ..data.readers.source import Given
 from ..data.readers.text import read_utf8
 from ..errors import InputError, unknown
 from ..methods import Method

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -9,8 +10,12 @@ import numpy as np
 
 from ..comm.communicator import Communicator
 from ..data.dataset import Dataset, load
+from ..data.parts import Parts
 from ..data.readers.dialect import ModelHints
-from ..data.readers.source import Given, Source, file_digest, is_name, read
+from ..data.readers.files import is_name, is_per_worker, sha256
+from ..data.readers.pieces import Source
+from ..data.readers.source import Given
+from ..data.reading import Digests, Reader
 from ..errors import ImpossibleError
 from ..methods import Method
 from ..models.catalogue import TargetKind, resolve
@@ -72,8 +77,8 @@ class Runner(Supplier):
 
     def digests(self) -> dict[str, str]:
         """The base name of each file that has been read, by its hash; so a study can be moved."""
-        sources = {source.digest(): str(source.table.source) for source in self._caches["source"].values()}
-        files = {file_digest(Path(name)): name for name in self.grid.files}
+        sources = {digest: name for _, digests in self._caches["source"].values() for name, digest in digests}
+        files = {sha256(Path(name)): name for name in self.grid.files}
         return {digest: Path(name).name for digest, name in (sources | files).items()}
 
     def method(self, options: Options) -> Method:
@@ -98,11 +103,12 @@ class Runner(Supplier):
     ) -> Dataset:
         key = tuple(_identity(value) for name, value in vars(options).items() if name not in _NOT_AFFECTING_DATA)
         key += task, workers
-        return self._cached("data", key, lambda: load(given, options, task, workers, comm, self._read))
+        return self._cached("data", key, lambda: load(given, options, task, workers, comm, read=self._read))
 
-    def _read(self, data: Any, y: Any, options: Options, role: str, known: ModelHints | None) -> Source:
-        key = _identity(data), id(y), options.header, options.decimal, role, known
-        return self._cached("source", key, lambda: read(data, y, options, role, known))
+    def _read(self, reader: Reader, given: Given, known: ModelHints | None) -> tuple[Parts[Source], Digests]:
+        key = _identity(given.data), id(given.y), reader.options.header, reader.options.decimal, known
+        files = reader.workers if is_per_worker(given.data) else 1
+        return self._cached("source", (key, files), lambda: replace(reader, needs_digests=True).read(given, known))
 
     def _cached(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         """The least recently used entry makes room."""

@@ -33,7 +33,7 @@ def read(path: Path) -> Any:
     text = read_utf8(path)
     lines = split_lines(text.decode())
     if suffix in _TABLES and not is_edge_list(lines):
-        return square(_read_matrix(path, text), str(path))
+        return square(_read_matrix(path), str(path))
     return adjacency(read_edge_list(lines, str(path)), str(path))
 
 
@@ -68,11 +68,11 @@ def square(values: Any, name: str) -> Any:
     return matrix
 
 
-def _read_matrix(path: Path, text: bytes) -> Any:
+def _read_matrix(path: Path) -> Any:
     from ..data.preprocessing.features import FeatureEncoder
-    from ..data.readers.delimited import read_delimited
+    from ..data.readers.source import read
 
-    table = read_delimited(path, text, Options())
+    table = read(path, None, Options()).table
     if table.names and table.width == len(table) + 1:  # the rows are named too
         table = table.select(range(1, table.width))
     return np.concatenate([chunk for _, chunk in FeatureEncoder(table.width).expand(table)])

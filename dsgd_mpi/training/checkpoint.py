@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..comm.communicator import Communicator
-from ..data.readers.source import Location
+from ..data.readers.files import Location
 from ..models.protocol import Buffers
 from ..runs import Recorder
 from ..runs.archive import Format

@@ -40,7 +40,6 @@ class Engine:
 
         mixer = Mixer.of(problem.options, problem.topology, comm, all_reduce=not problem.method.uses_graph)
         self._sampler = Sampler.of(problem.options.seed, mixer.own_workers, data.shards, problem.batch_size)
-        is_unlike = not data.is_shared and problem.options.partition != "iid" and problem.topology.workers > 1
         self.stepper = stepper = problem.method.stepper(
             MethodContext(
                 model,
@@ -50,7 +49,7 @@ class Engine:
                 self._sampler,
                 data.shard_weights,
                 mixer,
-                is_unlike,
+                data.has_unlike_shards,
             )
         )
         is_thread_safe = stepper.is_thread_safe and not self.is_watched

@@ -1,23 +1,29 @@
 """A trained model on new rows, in the target's own labels and units, and its accuracy or R2."""
 
+import math
 import warnings
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Matrix
+from ..arrays import Array, Matrix, even_blocks
 from ..comm.communicator import Communicator
 from ..data.preprocessing.encoding import Encoding
 from ..data.preprocessing.spellings import category_codes
-from ..data.readers.source import read
+from ..data.readers.pieces import Reading
+from ..data.readers.source import sources_of
 from ..data.sharding import ShardedRows
 from ..data.table import Table
 from ..errors import InputError
 from ..models.architectures import Architecture, Layers, Point, Squashed
 from ..options import Options
+from ..threads import usual_threads
 
-_CHUNK = 4096
+_CHUNK, _CHUNK_SCORES = 8192, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -39,21 +45,37 @@ class Predictor:
         """Whether accuracy or R2 applies."""
         return self.encoding.target is not None and self.architecture.gives_scores
 
-    def read(
-        self, data: Any, y: Any = None, *, header: str | None = None, decimal: str | None = None
-    ) -> tuple[Table, Table | None]:
-        """The features, matched to the trained ones, and the target if there is one."""
-        options = Options.of(header=header, decimal=decimal, encoding_version=self.encoding.schema.version)
-        features, target = self.encoding.schema.match(read(data, y, options, known=self.encoding.known))
-        for j, names in self.encoding.columns.categories.items():
-            if len(features) >= 10 and np.mean(category_codes(features, j, names) < 0) > 0.5:
-                warnings.warn(
-                    f"{features.source}, {features.label(j)}: most values were never seen in training", stacklevel=3
-                )
-        return features, target
+    @property
+    def chunk_rows(self) -> int:
+        """So few that their scores stay small, however many classes there are."""
+        return min(_CHUNK, _CHUNK_SCORES // len(self.classes or [0]))
 
-    def scores(self, features: Table) -> Array:
-        return np.concatenate([self.scores_of_encoded(chunk) for _, chunk in self.encoding.features(features)])
+    def pieces(
+        self, data: Any, y: Any = None, *, header: str | None = None, decimal: str | None = None
+    ) -> Iterator[tuple[Table, Table | None]]:
+        """For one piece after another: the features, matched to the trained ones, and the target if there is one."""
+        options = Options.of(header=header, decimal=decimal, encoding_version=self.encoding.schema.version)
+        categories, rows, unseen = self.encoding.columns.categories, 0, Counter[int]()
+        for source in sources_of(data, y, Reading(options, known=self.encoding.known, threads=usual_threads())):
+            features, target = self.encoding.schema.match(source)
+            rows += len(features)
+            unseen.update({j: int(np.sum(category_codes(features, j, names) < 0)) for j, names in categories.items()})
+            yield features, target
+        for j in (j for j in categories if rows >= 10 and unseen[j] > rows / 2):
+            warnings.warn(
+                f"{features.source}, {features.label(j)}: most values were never seen in training", stacklevel=2
+            )
+
+    def encoded(self, features: Table, wanted: Array | None = None) -> Iterator[tuple[Array, Matrix]]:
+        """In chunks, each with its rows' numbers."""
+        for numbers, chunk in self.encoding.features(features, wanted):
+            runs = pairwise(even_blocks(len(numbers), math.ceil(len(numbers) / self.chunk_rows)))
+            yield from ((numbers[start:stop], chunk[start:stop]) for start, stop in runs)
+
+    def scores(self, data: Any, **reading: Any) -> Iterator[Array]:
+        """A chunk at a time."""
+        for features, _ in self.pieces(data, **reading):
+            yield from (self.scores_of_encoded(chunk) for _, chunk in self.encoded(features))
 
     def scores_of_encoded(self, features: Matrix) -> Array:
         return self.architecture.scores(self.parameters, features, self.encoding.scaling.offset)
@@ -86,7 +108,9 @@ class Predictor:
         weights, biases = architecture.unpack(x)[0]
         target = self.encoding.target
         weights = weights * scaling.factor
-        return target.scale * weights, target.scale * (biases - weights @ scaling.center) + target.center
+        return self.encoding.with_unused_columns(target.scale * weights), target.scale * (
+            biases - weights @ scaling.center
+        ) + target.center
 
 
 def class_numbers(scores: Array) -> Array:
@@ -97,7 +121,8 @@ def quality_on_rows(predictor: Predictor, rows: ShardedRows, comm: Communicator)
     """Accuracy or R2 on rows that are spread over the ranks. Every row counts the same."""
     if not predictor.has_quality:
         return {}
-    chunks = [slice(row, min(row + _CHUNK, stop)) for start, stop in rows.blocks for row in range(start, stop, _CHUNK)]
+    most = predictor.chunk_rows
+    chunks = [slice(row, min(row + most, stop)) for start, stop in rows.blocks for row in range(start, stop, most)]
     own = [_tally(predictor, rows.held.features[chunk], rows.held.targets[chunk]) for chunk in chunks]
     return _quality(predictor, [tally for tallies in comm.allgather(own) for tally in tallies])
 
@@ -105,21 +130,20 @@ def quality_on_rows(predictor: Predictor, rows: ShardedRows, comm: Communicator)
 def evaluate(predictor: Predictor, data: Any, y: Any, **reading: Any) -> dict[str, float]:
     from ..models.full_pass import block_sums
 
-    features, labels = predictor.read(data, y, **reading)
-    encoding = predictor.encoding
-    if encoding.target and labels is None:
-        raise InputError(f"{features.source} has no target, so there is nothing to compare the predictions with")
-    targets = encoding.target.encode(labels) if encoding.target and labels else np.zeros(len(features))
-    rows = int(np.count_nonzero(~np.isnan(targets)))
+    encoding, rows, loss, tallies = predictor.encoding, 0, 0.0, []
+    for features, labels in predictor.pieces(data, y, **reading):
+        if encoding.target and labels is None:
+            raise InputError(f"{features.source} has no target, so there is nothing to compare the predictions with")
+        targets = encoding.target.encode(labels) if encoding.target and labels else np.zeros(len(features))
+        for numbers, chunk in predictor.encoded(features, ~np.isnan(targets)):
+            own = targets[numbers]
+            model = predictor.architecture.bind(chunk, encoding.scaling.offset, own, np.empty(0))
+            loss += block_sums(model, predictor.parameters.astype(float), np.array([[0, len(own)]]))[0, -1]
+            rows += len(own)
+            if predictor.has_quality:
+                tallies.append(_tally(predictor, chunk, own))
     if not rows:
         raise InputError(f"{features.source} has no row with a target")
-    loss, tallies = 0.0, []
-    for numbers, chunk in encoding.features(features, ~np.isnan(targets)):
-        own = targets[numbers]
-        model = predictor.architecture.bind(chunk, encoding.scaling.offset, own, np.empty(0))
-        loss += block_sums(model, predictor.parameters.astype(float), np.array([[0, len(own)]]))[0, -1]
-        if predictor.has_quality:
-            tallies.append(_tally(predictor, chunk, own))
     return {"rows": rows, "loss": float(loss / rows), **(_quality(predictor, tallies) if tallies else {})}
 
 

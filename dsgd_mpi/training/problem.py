@@ -10,10 +10,13 @@ from scipy import sparse
 
 from ..arrays import Array
 from ..comm.communicator import Communicator
+from ..comm.launcher import launched_as
 from ..data.dataset import Dataset, load
+from ..data.partition import parse_partition
+from ..data.preprocessing.encoding import Schema
 from ..data.readers.source import Given
 from ..data.readers.text import reading
-from ..data.sharding import ShardedRows, parse_partition
+from ..data.sharding import ShardedRows
 from ..errors import ImpossibleError, InputError, counted, listing
 from ..gossip.mixer import Mixer
 from ..memory import require_memory
@@ -24,6 +27,7 @@ from ..models.penalties import Penalty, make_penalty
 from ..models.protocol import Model, buffers_among
 from ..models.randomness import START_STREAM
 from ..options import Options
+from ..threads import usual_threads
 from ..topology import ALL_REDUCE, Topology, make_topology
 from .defaults import default_pace
 
@@ -108,7 +112,7 @@ class Supplier:
     def data(
         self, given: Given, options: Options, task: catalogue.TargetKind | None, workers: int, comm: Communicator
     ) -> Dataset:
-        return load(given, options, task, workers, comm)
+        return load(given, options, task, workers, comm, thread_count(options, comm))
 
 
 def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplier | None = None) -> Problem:
@@ -123,6 +127,8 @@ def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplie
     topology = comm.on_root(lambda: _topology(options, method, comm, supplier))
     model = comm.on_each(lambda: supplier.model(options))
     options = catalogue.with_defaults(model, options)
+    if options.partition == "auto" and (options.step_size is not None or options.encoding_version < 3):
+        options = replace(options, partition="shared")  # as in the paper
     task = comm.on_each(lambda: catalogue.task_of(model, options))
     data = supplier.data(given, options, task, topology.workers, comm)
     width = data.encoding.columns.width
@@ -140,6 +146,13 @@ def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplie
     comm.on_each(lambda: _require_room(architecture.size, data, topology.workers, comm))
     start = comm.on_root(lambda: _start(architecture, method, data, options))
     return comm.on_each(lambda: _problem(options, data, topology, method, name, architecture, start))
+
+
+def thread_count(options: Options, comm: Communicator) -> int:
+    """Ranks have a core each."""
+    if comm.size > 1:
+        return 1
+    return options.threads or (usual_threads() if launched_as()[1] == 1 else 1)
 
 
 def _topology(options: Options, method: Method | None, comm: Communicator, supplier: Supplier) -> Topology:
@@ -224,23 +237,27 @@ def _start(architecture: Architecture, method: Method, data: Dataset, options: O
         if method.is_scale_free:
             architecture.spread_units(start, random)
     else:
-        start = _given_start(options.init, architecture)
+        start = _given_start(options.init, architecture, data.encoding.schema)
     held, first_shard = data.training.held, data.shards[0, 1]
     rows = np.linspace(0, first_shard - 1, min(32, first_shard), dtype=int)
     architecture.verify(start, held.features[rows], data.encoding.scaling.offset, held.targets[rows])
     return start.astype(held.features.dtype)
 
 
-def _given_start(init: Any, architecture: Architecture) -> Array:
-    size, buffers = architecture.size, {}
+def _given_start(init: Any, architecture: Architecture, schema: Schema) -> Array:
+    size, buffers, their_columns = architecture.size, {}, None
     if isinstance(init, str):
         if not init.endswith((".npy", ".npz")):
             raise InputError(f"--init takes a .npy vector or a run's model.npz, not {init}")
         with reading(Path(init)):
             init = np.load(init, allow_pickle=False)
             if not isinstance(init, np.ndarray):  # a run's model.npz
-                init, buffers = init.get("parameters"), buffers_among(init)
+                init, buffers, their_columns = init.get("parameters"), buffers_among(init), init.get("used_columns")
     start = architecture.start_from(np.asarray(init), buffers)
+    if their_columns is not None:
+        start = architecture.moved_to_columns(start, their_columns, schema.features)
+    elif schema.used is not None and start.size != size:
+        start = architecture.moved_to_columns(start, np.arange(schema.width), schema.used)
     if start.dtype.kind not in "iuf" or start.shape != (size,) or not np.isfinite(start).all():
         raise InputError(
             f"--init must be a flat vector of {size:,} finite numbers, not {start.dtype}{list(start.shape)}"

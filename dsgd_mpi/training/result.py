@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import runs
 from ..arrays import Array
 from ..data.preprocessing.encoding import Encoding
@@ -119,11 +121,11 @@ class Result:
 
     def predict(self, X: Any, **reading: Any) -> Array:
         """Labels or quantities for an array, a data frame, a sparse matrix or a file."""
-        return self.predictor.predictions(self.predictor.scores(self.predictor.read(X, **reading)[0]))
+        return np.concatenate([*map(self.predictor.predictions, self.predictor.scores(X, **reading))])
 
     def predict_proba(self, X: Any, **reading: Any) -> Array:
         """A row for each row of X, and a column for each of `classes`."""
-        return self.predictor.probabilities(self.predictor.scores(self.predictor.read(X, **reading)[0]))
+        return np.concatenate([*map(self.predictor.probabilities, self.predictor.scores(X, **reading))])
 
     def evaluate(self, X: Any, y: Any = None, **reading: Any) -> dict[str, float]:
         """The mean `loss`, in the units of `validation_loss`, and `accuracy` or `r2`, over the rows with a target."""

@@ -1,23 +1,20 @@
 """One run on the ranks that are already there, from the caller's arguments to the result."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
 from ..arrays import Array
 from ..comm.communicator import Communicator
-from ..comm.launcher import launched_as
 from ..data.readers.source import Given
 from ..errors import counted
 from ..options import Options
 from ..runs.life_cycle import Request, open_run
-from ..threads import usual_threads
 from .checkpoint import FORMAT, Checkpoint, Checkpointer
 from .engine import Engine
 from .format_1 import under_new_rules, with_buffers_apart
 from .planning.guarantee import describe, guaranteed, verdict
 from .predictor import Predictor, quality_on_rows
-from .problem import Problem, Supplier, set_up
+from .problem import Problem, Supplier, set_up, thread_count
 from .result import Result
 from .spec import RunSpec
 from .trainer import Outcome, Trainer
@@ -48,7 +45,8 @@ def run_training(request: Request, comm: Communicator, supplier: Supplier | None
             record, arrays = result.record()
             recorder.finish(record | {"data_sha256": problem.data.digest}, arrays)
 
-        engine = Engine(problem, comm, progress, run.threads(_thread_count(problem, comm)))
+        threads = run.threads(thread_count(problem.options, comm) if problem.architecture.is_thread_safe else 1)
+        engine = Engine(problem, comm, progress, threads)
         if problem.bound and not run.options.quiet:
             for line in describe(problem, engine.pace()):
                 progress.note(line)
@@ -74,14 +72,6 @@ def _spec(
     settled = replace(options, dtype=problem.options.dtype, standardize=problem.options.standardize)
     spec = RunSpec.of(problem, given, settled)
     return resumed.spec.continued(spec, [name for name, _ in problem.data.digests], changes) if resumed else spec
-
-
-def _thread_count(problem: Problem, comm: Communicator) -> int:
-    """Ranks have a core each."""
-    if comm.size > 1 or not problem.architecture.is_thread_safe:
-        return 1
-    cores = len(os.sched_getaffinity(0)) if launched_as()[1] == 1 else 1
-    return problem.options.threads or usual_threads(cores)
 
 
 def _settings(problem: Problem, ranks: int) -> list[str]:

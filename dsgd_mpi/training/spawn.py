@@ -19,7 +19,8 @@ from ..comm.connect import connect
 from ..comm.launch import launch
 from ..comm.launcher import is_first_process
 from ..data.readers.arrays import from_python
-from ..data.readers.source import Given, is_name
+from ..data.readers.files import is_name
+from ..data.readers.source import Given
 from ..data.table import Original, Table
 from ..errors import InputError, JobError, listing
 from ..models.catalogue import is_builtin

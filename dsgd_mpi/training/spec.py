@@ -6,7 +6,8 @@ from itertools import zip_longest
 from typing import Any, Self
 
 from ..arrays import Array
-from ..data.readers.source import Given, Location
+from ..data.readers.files import Location
+from ..data.readers.source import Given
 from ..errors import InputError
 from ..methods.registry import is_builtin
 from ..models import catalogue
@@ -42,7 +43,7 @@ class RunSpec:
         frozen = problem.architecture.frozen
         return cls(
             options.record(),
-            {"workers": topology.workers}
+            {"workers": topology.workers, "partition": "auto" if problem.data.has_own_files else problem.data.partition}
             | ({"algorithm": str(problem.method)} if options.algorithm == "auto" else {})
             | {name: getattr(problem.options, name) for name in ("step_size", "epsilon", "max_steps")}
             | {name: getattr(problem, name) for name in ("l2", "batch_size", "epoch_length", "check")},

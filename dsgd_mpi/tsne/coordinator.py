@@ -4,11 +4,14 @@ import io
 import math
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..data.readers.source import Given, Location, Source, read
+from ..data.readers.files import Location, is_example, is_name, sha256
+from ..data.readers.pieces import Source
+from ..data.readers.source import Given, read
 from ..errors import InputError, counted
 from ..runs import Recorder, as_csv
 from ..runs.archive import Format
@@ -56,7 +59,10 @@ class Coordinator:
 
     def read(self) -> int:
         self.source: Source = read(self.given.data, self.given.y, reading_options(self.options))
-        self.digest = self.source.digest() if self.options.out else ""
+        self.digest = ""
+        if self.options.out:
+            is_file = is_name(self.given.data) and not is_example(self.given.data)
+            self.digest = sha256(Path(self.given.data).expanduser()) if is_file else self.source.digest()
         n = len(self.source.table)
         if self.resumed and self.digest != self.resumed.digest:
             raise InputError(f"{self.source.table.source} is not what this run was started on: it has changed")

@@ -8,8 +8,11 @@ import numpy as np
 from ..arrays import Array, Matrix, is_sparse, lengths_sq
 from ..comm.communicator import Communicator
 from ..data.dataset import load
+from ..data.parts import Parts
 from ..data.preprocessing.encoding import Schema, find_all
-from ..data.readers.source import Given, Source, is_name
+from ..data.readers.files import is_name
+from ..data.readers.pieces import Source
+from ..data.readers.source import Given
 from ..data.table import Table
 from ..errors import InputError, counted
 from ..options import Options
@@ -54,7 +57,7 @@ def prepare(source: Source, given: Given, options: EmbedOptions) -> Inputs:
     if reading.target is None and source.target is None:
         reading = replace(reading, target=_natural_target(source.table, given, reading))
     target = Schema.of(source, reading, needs_target=False).match(source)[1]
-    data = load(given, reading, None, 1, Communicator(), lambda *_: source)
+    data = load(given, reading, None, 1, Communicator(), read=lambda *_: (Parts([source]), []))
     features, notes = data.training.held.features, data.notes[1:]
     points, ranges = _scaled(features, "absmax" if options.scale == "auto" else options.scale)
     if not points.shape[1]:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Matrix
-from ..data.readers.source import is_name, read
+from ..data.readers.files import is_name
+from ..data.readers.source import read
 from ..errors import InputError, unknown
 from ..options import Options
 from .inputs import principal_scores

@@ -5,7 +5,12 @@ from helpers import steps, train
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
-from dsgd_mpi.data.sharding import hold_out, shards
+from dsgd_mpi.comm.communicator import Communicator
+from dsgd_mpi.data import partition
+from dsgd_mpi.data.partition import hold_out, shards
+from dsgd_mpi.data.readers.source import Given
+from dsgd_mpi.options import Options
+from dsgd_mpi.training.problem import set_up
 
 LABELS = st.lists(st.integers(0, 4), min_size=1, max_size=200).map(lambda labels: np.array(labels, float))
 
@@ -18,7 +23,7 @@ def test_the_split_is_stratified_and_training_keeps_every_class(labels, share, s
         assert abs(held[labels == label].sum() - share * np.sum(labels == label)) < 2
 
 
-@given(LABELS, st.sampled_from(["iid", "contiguous", "by-label", "dirichlet:0.01", "dirichlet:5"]), st.data())
+@given(LABELS, st.sampled_from(["iid", "by-label", "dirichlet:0.01", "dirichlet:5"]), st.data())
 def test_shards_cover_each_row_once_and_none_is_empty(labels, spec, data):
     workers = data.draw(st.integers(1, len(labels)))
     found = shards(spec, labels, True, workers, np.random.default_rng(0))
@@ -77,3 +82,33 @@ def test_public_files_train_and_predict(name, options, real_data, monkeypatch):
     result = train(name, **options)
     scores = result.evaluate(options.get("validation", name))
     assert scores["accuracy"] > 0.8 if result.classes else scores["r2"] > 0.5
+
+
+@given(st.integers(1, 9), st.integers(9, 300), st.integers(0, 2**64 - 1))
+def test_interleaving_gives_each_row_a_place_of_its_own_and_each_worker_a_row_of_every_round(workers, rows, key):
+    sizes = np.array([len(shard) for shard in np.array_split(range(rows), workers)])
+    places = partition._dealt(sizes, np.uint64(key), np.arange(rows))
+    assert sorted(places) == list(range(rows))
+    for shard in np.split(np.argsort(places), np.cumsum(sizes)[:-1]):
+        assert (shard // workers).tolist() == list(range(len(shard)))
+
+
+@pytest.mark.parametrize("labels", [np.arange(4000) // 1000, np.arange(4000) % 4], ids=["sorted", "in turn"])
+def test_a_default_run_gives_every_worker_a_like_shard_and_a_step_size_all_rows(labels):
+    def shares(**options):
+        given = Given(np.arange(4000.0)[:, None], labels)
+        data = set_up(given, Options.of(workers=4, validation="train", **options), Communicator()).data
+        return [np.bincount(data.training.held.targets[start:stop].astype(int)) for start, stop in data.shards]
+
+    assert_allclose(shares(), 250, atol=10)
+    assert_allclose(shares(step_size=0.1), 1000)
+
+
+def test_spans_keep_the_split_stratified(small_pieces):
+    small_pieces(span_rows=500)
+    labels = np.sort(np.random.default_rng(0).integers(0, 3, 4000))
+    data = set_up(Given(np.arange(4000.0)[:, None], labels), Options.of(standardize=False), Communicator()).data
+    held = data.validation.held.features[:, 0]
+    assert sorted([*held, *data.training.held.features[:, 0]]) == list(range(4000))
+    assert_allclose(np.bincount(labels[held.astype(int)]), 0.2 * np.bincount(labels), atol=2)
+    assert not np.array_equal(held[:100] + 500, held[100:200])

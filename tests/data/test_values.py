@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import parquet
 
 import dsgd_mpi
-from dsgd_mpi.data.readers.arrow import read_feather, read_parquet
 from dsgd_mpi.estimators import DSGDClassifier
 
 RANDOM = np.random.default_rng(0)
@@ -258,10 +257,10 @@ def test_parquet_with_a_bare_index_or_an_ignored_list_and_feather():
         with pytest.raises(ValueError, match=r"column 'tags' holds .*--ignore"):
             train(name, target="y")
     TOWNS.to_feather("towns.feather")
-    assert_array_equal(train(read_feather(Path("towns.feather"))).parameters, expected)
-    for read in (read_feather, read_parquet):
-        with pytest.raises(ValueError, match=r"cannot read data\.csv"):
-            read(Path(saved(TOWNS)))
+    assert_array_equal(train("towns.feather").parameters, expected)
+    for name in ("text.feather", "text.parquet"):
+        with pytest.raises(ValueError, match=f"cannot read {name}"):
+            train(Path(saved(TOWNS)).rename(name))
 
 
 @pytest.mark.parametrize("row", [1, 100])

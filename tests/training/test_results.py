@@ -26,7 +26,7 @@ def test_a_run_folder_loads_whole_and_nothing_is_written_without_one():
     for name in result.history.dtype.names:
         assert_array_equal(loaded.history[name], result.history[name])
     record = strictly(Path("run/run.json").read_text())
-    assert (record["format_version"], record["options"]["workers"], len(record["data_sha256"])) == (2, 3, 64)
+    assert (record["format_version"], record["options"]["workers"], len(record["data_sha256"])) == (3, 3, 64)
 
 
 def test_a_folder_of_format_1_still_predicts():

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from ...arrays import Array, Matrix, is_sparse
+from ...arrays import Array, Matrix
 from ...errors import InputError, counted, listing
 from ...options import Options
 from ..cells import key, name_key
 from ..readers.dialect import ModelHints
-from ..readers.source import Source
+from ..readers.pieces import Source
+from ..sparse_columns import renumbered
 from ..table import Original, Table
 from .features import FeatureEncoder
 from .scaling import Scaling
@@ -33,9 +34,11 @@ class Schema:
     decimal: str
     version: int
     """The option `encoding_version`."""
+    used: Array | None = field(default=None, compare=False)
+    """Of a very wide sparse table, the few columns that hold a value. Only they are features."""
 
     @classmethod
-    def of(cls, source: Source, options: Options, needs_target: bool) -> Self:
+    def of(cls, source: Source, options: Options, needs_target: bool, used: Array | None = None) -> Self:
         table = source.table
         if source.target is not None and options.target is not None:
             raise InputError(f"the target of {table.source} is given apart from its columns; leave --target out")
@@ -50,7 +53,7 @@ class Schema:
         elif source.target is None and needs_target:
             target = next((j for j in reversed(range(table.width)) if j not in ignored), 0)
         names = list(table.names) if table.names else None
-        schema = cls(table.width, names, target, [], table.first_index, table.decimal, options.encoding_version)
+        schema = cls(table.width, names, target, [], table.first_index, table.decimal, options.encoding_version, used)
         return schema.ignoring(ignored, table.source)
 
     def ignoring(self, columns: list[int], source: str) -> Self:
@@ -64,6 +67,8 @@ class Schema:
 
     @property
     def features(self) -> Array:
+        if self.used is not None:
+            return self.used
         return np.delete(np.arange(self.width), self.ignored + ([] if self.target is None else [self.target]))
 
     def match(self, source: Source) -> tuple[Table, Table | None]:
@@ -71,8 +76,11 @@ class Schema:
         table = source.table
         features, target = self.features, self.target
         numbering = table.first_index, table.width
-        if table.first_index is not None and self.target is None and numbering != (self.first_index, self.width):
-            table = self._renumbered(table)
+        if self.used is not None:
+            return self._only_used(source)
+        is_by_index = table.first_index is not None and (self.target is None or self.first_index is not None)
+        if is_by_index and numbering != (self.first_index, self.width):
+            table = renumbered(table, self.first_index, self.width)
         names = self.names
         if table.names and not names:
             positions = [str(j) for j in range(self.width)]  # what pandas calls the columns of an array
@@ -92,6 +100,12 @@ class Schema:
         labels = source.target or (None if target is None else table.select([target]))
         return self._usable(table.select(features)), None if labels is None else self._usable(labels)
 
+    def _only_used(self, source: Source) -> tuple[Table, Table | None]:
+        table = source.table
+        if table.first_index is None and table.width != self.width:
+            raise InputError(f"{table.source} has {counted(table.width, 'column')}, but the model has {self.width:,}")
+        return renumbered(table, self.first_index, self.width, self.used), source.target and self._usable(source.target)
+
     def _usable(self, table: Table) -> Table:
         table.require_readable()
         return replace(table, original=Original()) if self.version == 1 else table
@@ -109,25 +123,6 @@ class Schema:
 
         has_target = self.target is not None and name_key(names[self.target]) in places
         return np.array([find(j) for j in self.features]), find(self.target or 0) if has_target else None
-
-    def _renumbered(self, table: Table) -> Table:
-        """A LIBSVM file with the trained columns. An index that training never saw has no weight."""
-        from scipy import sparse
-
-        assert is_sparse(table.matrix)
-        entries = table.matrix.tocoo()
-        column = entries.col + (0 if self.first_index is None else (table.first_index or 0) - self.first_index)
-        known = (column >= 0) & (column < self.width)
-        matrix = sparse.csr_array((entries.data[known], (entries.row[known], column[known])), (len(table), self.width))
-        return Table.of(table.source, matrix, place=table.place)
-
-    def widened(self, others: list[Self]) -> Self:
-        """For LIBSVM files, a schema with room for the indices of all."""
-        if self.first_index is None:
-            return self
-        first = min(other.first_index or 0 for other in others)
-        stop = max(other.width + (other.first_index or 0) for other in others)
-        return replace(self, width=stop - first, first_index=first)
 
 
 def pandas_index(table: Table) -> list[int]:
@@ -163,9 +158,19 @@ class Encoding:
     @property
     def feature_names(self) -> list[str]:
         """In the order of a linear model's weights. A category is written column=category."""
+        if self.schema.used is not None:
+            return [*map(self.schema.name, range(self.schema.width))]
         names = [self.schema.name(j) for j in self.schema.features]
         categories = [f"{names[j]}={each}" for j, values in self.columns.categories.items() for each in values]
         return [names[j] for j in self.columns.numeric] + categories
+
+    def with_unused_columns(self, weights: Array) -> Array:
+        """With a zero in the last axis for each column that held no value."""
+        if self.schema.used is None:
+            return weights
+        spread = np.zeros((*weights.shape[:-1], self.schema.width))
+        spread[..., self.schema.used] = weights
+        return spread
 
     def features(self, table: Table, wanted: Array | None = None) -> Iterator[tuple[Array, Matrix]]:
         """The features that `schema` matched, as the model takes them, in chunks with their rows' numbers."""
@@ -174,7 +179,9 @@ class Encoding:
     def record(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """What JSON can hold, and the arrays."""
         target = self.target and asdict(self.target)
-        return {"schema": asdict(self.schema), "columns": asdict(self.columns), "target": target}, vars(self.scaling)
+        schema = asdict(self.schema)
+        used = {} if schema.pop("used") is None else {"used_columns": self.schema.features}
+        return {"schema": schema, "columns": asdict(self.columns), "target": target}, vars(self.scaling) | used
 
     @classmethod
     def from_record(cls, record: dict[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -186,4 +193,6 @@ class Encoding:
             columns[by_column] = {int(j): value for j, value in columns[by_column].items()}
         scaling = Scaling(arrays["fill"], arrays["center"], arrays["factor"])
         target = record["target"] and Target(**record["target"])
-        return cls(Schema(**record["schema"]), FeatureEncoder(**columns), scaling, target)
+        return cls(
+            Schema(**record["schema"], used=arrays.get("used_columns")), FeatureEncoder(**columns), scaling, target
+        )

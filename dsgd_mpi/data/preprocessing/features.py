@@ -1,20 +1,17 @@
 """Every column as numbers: dates as days, and categories as a column of zeros and ones each."""
 
-import operator
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 import numpy as np
 
 from ...arrays import Array, Matrix, is_sparse, stacked
-from ...errors import InputError
 from ...options import Options
-from ..parts import Part, Parts
+from ..parts import TRAINING, VALIDATION, Part, Parts
 from ..table import Table, pick
 from .numbers import numbers, refuse_infinity
-from .outliers import SAMPLE_ROWS, Bulk, find_bulk, sample_of
+from .outliers import Bulk, find_bulk, sampled_rows
 from .scaling import Moments
 from .spellings import category_codes, count_spellings, distinct_spellings, folded
 
@@ -78,10 +75,6 @@ class FeatureEncoder:
             if len(rows):
                 yield rows, self._with_one_hot(chunk, hot[rows] if self.categories else hot)
 
-    def check(self, table: Table) -> None:
-        """Refuse any bad cell."""
-        next(self.expand(table, wanted=np.zeros(len(table), bool)), None)
-
     def _with_one_hot(self, chunk: Matrix, places: Array) -> Matrix:
         """With a one in each row's `places`, but for those that are -1."""
         rows, numeric = chunk.shape
@@ -104,8 +97,11 @@ class FeatureEncoder:
 
 
 def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -> FeatureEncoder:
+    categorical = [j for j in sorted(kinds) if kinds[j] == "category"]
+
     def spellings_in(part: Part) -> dict[int, Counter[str]]:
-        return {j: count_spellings(part.features, j, part.training) for j in sorted(kinds) if kinds[j] == "category"}
+        rows = part.rows(TRAINING) if categorical else slice(None)
+        return {j: count_spellings(part.features, j, rows) for j in categorical}
 
     def names(counts: Counter[str]) -> list[str]:
         if options.encoding_version == 1:
@@ -116,10 +112,10 @@ def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -
         table = part.features
         return int(table.matrix.nnz) if is_sparse(table.matrix) else len(table) * table.width
 
-    count = parts.allgather(lambda part: part.features.width)[0]
+    count = parts.first(lambda part: part.features.width)
     stored, cell_count = parts.sum(stored_cells), count * parts.sum(lambda part: len(part.features))
-    in_files = parts.allgather(spellings_in)
-    categories = {j: names(sum((each[j] for each in in_files), Counter())) for j in in_files[0]}
+    spellings = parts.sum(spellings_in, lambda a, b: {j: a[j] + b[j] for j in a})
+    categories = {j: names(counts) for j, counts in spellings.items()}
     dates = {j: kind for j, kind in kinds.items() if kind not in ("category", "number")}
     encoder = FeatureEncoder(count, dates, categories)
     keeps_sparse = (
@@ -128,25 +124,41 @@ def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -
     return replace(encoder, sparse=keeps_sparse)
 
 
-def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> tuple[Moments, Bulk]:
-    """Of the training rows. The pass also meets any bad cell, in whichever row."""
-    share = SAMPLE_ROWS / parts.sum(lambda part: len(part.training))
+def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> tuple[Moments, Moments, Bulk]:
+    """Of the training rows and of the validation rows. The pass also meets any bad cell, in whichever row."""
+    sampled, samples = sampled_rows(parts), {}
 
-    def of(part: Part) -> tuple[Moments, list[Matrix]]:
-        trains, sampled = np.zeros((2, len(part.features)), bool)
-        trains[part.training], sampled[sample_of(part.training, share)] = True, True
-        total, sample = None, []
-        with np.errstate(over="ignore", invalid="ignore"):
-            for rows, chunk in columns.expand(part.features):
-                of_chunk = Moments.of(chunk, np.flatnonzero(trains[rows[0] : rows[-1] + 1]))
-                total = total + of_chunk if total else of_chunk
-                sample.append(chunk[np.flatnonzero(sampled[rows[0] : rows[-1] + 1])])
-        assert total
-        if not (finite := np.isfinite(total.squares)).all():
-            label = part.features.label(columns.numeric[finite.argmin()])
-            raise InputError(f"{part.features.source}, {label} has values too large to square; rescale it")
-        return total, sample
+    def of(piece: tuple[Part, int]) -> tuple[Moments, Moments]:
+        part, number = piece
+        training, validation, samples[number] = scan(part, columns, sampled[number])
+        return training, validation
 
-    by_file, samples = zip(*parts.allgather(of), strict=True)
-    moments, sample = reduce(operator.add, by_file), stacked([chunk for chunks in samples for chunk in chunks])
-    return moments, find_bulk(sample, moments.low, moments.high, ~moments.two_valued)
+    with np.errstate(over="ignore", invalid="ignore"):
+        training, validation = parts.zip(range(len(sampled))).sum(of, _add_pairs)
+    if not (finite := np.isfinite(training.squares)).all():
+        j = columns.numeric[finite.argmin()]
+        where = parts.first(lambda part: f"{part.features.source}, {part.features.label(j)}")
+        parts.comm.refuse(f"{where} has values too large to square; rescale it")
+    samples_in_order = replace(parts, own=[samples[number] for number in range(len(sampled))])
+    return training, validation, find_bulk(samples_in_order, training.low, training.high, ~training.two_valued)
+
+
+def scan(part: Part, columns: FeatureEncoder, sampled: Array) -> tuple[Moments, Moments, Matrix]:
+    """A piece's moments in the training rows and in the validation rows, and its `sampled` rows."""
+    total, sample = None, []
+    with np.errstate(over="ignore", invalid="ignore"):
+        for rows, chunk in columns.expand(part.features):
+            chunk, start, stop = chunk if is_sparse(chunk) else np.ascontiguousarray(chunk), rows[0], rows[-1] + 1
+            roles = part.roles[start:stop]
+            pair = (
+                Moments.of(chunk, np.flatnonzero(roles == TRAINING)),
+                Moments.of(chunk, np.flatnonzero(roles == VALIDATION)),
+            )
+            total = _add_pairs(total, pair) if total else pair
+            sample.append(chunk[sampled[(start <= sampled) & (sampled < stop)] - start])
+    assert total
+    return *total, stacked(sample)
+
+
+def _add_pairs(a: tuple[Moments, Moments], b: tuple[Moments, Moments]) -> tuple[Moments, Moments]:
+    return a[0] + b[0], a[1] + b[1]

@@ -4,11 +4,13 @@ import re
 
 import numpy as np
 
-from ...arrays import Array, is_sparse
+from ...arrays import is_sparse
+from ..parts import Parts
 from ..table import Table
 
 _LEAST_ROWS, _FIRST_ROWS = 20, 200
 _MOSTLY = 0.8
+_RUN_OF_VALUES = 1024
 
 # Measurements over the same range would have had this many equal pairs, so having none is no accident.
 _EXPECTED_TIES = 14
@@ -22,16 +24,33 @@ _TIME_WORDS = {
 _YEARS = 1500, 2100
 
 
-def numeric_identifiers(table: Table) -> set[int]:
-    """The columns of numbers that only identify a row."""
-    if is_sparse(table.matrix) or len(table) < _LEAST_ROWS:
+def numeric_identifiers(tables: Parts[Table]) -> set[int]:
+    """The columns of numbers that only identify a row; of workers' own files, in every one of them."""
+    return set.intersection(*tables.in_each_file(_identifiers_in))
+
+
+def _identifiers_in(tables: Parts[Table]) -> set[int]:
+    rows = tables.sum(len)
+    if rows < _LEAST_ROWS or not (candidates := tables.first(lambda table: _candidates(table, rows))):
         return set()
-    # The first rows rule out nearly every column, so a large file is not read again.
+    texts = tables.union(Table.texts)
+    return {j for j, is_named in candidates.items() if j not in texts and _is_identifier(tables, j, is_named)}
+
+
+def _candidates(table: Table, rows: int) -> dict[int, bool]:
+    """The first rows rule out nearly every column. For each that is left, whether its name is an ID's."""
+    if is_sparse(table.matrix):
+        return {}
     first = np.sort(next(table.chunks(_FIRST_ROWS))[1], axis=0)
     are_whole = ((first == np.round(first)) | np.isnan(first)).all(axis=0)
-    mostly_differ = (first[1:] > first[:-1]).mean(axis=0) > _MOSTLY
-    candidates = set(np.flatnonzero(are_whole & mostly_differ).tolist()) - table.texts().keys()
-    return {j for j in candidates if _is_identifier(table, j, first[:, j].astype(float))}
+    mostly_differ = (first[1:] > first[:-1]).sum(axis=0) > _MOSTLY * (len(first) - 1)
+    found = {}
+    for j in np.flatnonzero(are_whole & mostly_differ).tolist():
+        is_named = bool(_ID_NAME.search(" ".join(_words(table.name(j)))))
+        span = float(np.nanmax(first[:, j])) - float(np.nanmin(first[:, j]))
+        if is_named or (not is_named_as_time(table, j) and _is_crowded(rows, span)):
+            found[j] = is_named
+    return found
 
 
 def is_named_as_time(table: Table, j: int) -> bool:
@@ -39,24 +58,30 @@ def is_named_as_time(table: Table, j: int) -> bool:
     return "id" not in words and any(word in _TIME_WORDS or word.removesuffix("s") in _TIME_WORDS for word in words)
 
 
-def _is_identifier(table: Table, j: int, first: Array) -> bool:
-    is_named = _ID_NAME.search(" ".join(_words(table.name(j))))
-    if not is_named and (is_named_as_time(table, j) or not _is_crowded(len(table), first)):
-        return False
-    column = table.column(j)
-    column = column[np.isfinite(column)]
-    values = np.unique(column)
-    if len(values) < _LEAST_ROWS or (values % 1).any():
+def _is_identifier(tables: Parts[Table], j: int, is_named: bool) -> bool:
+    comm = tables.comm
+    cells = np.concatenate([np.empty(0), *tables.map(lambda table: table.column(j))])
+    cells = cells[np.isfinite(cells)]
+    if comm.size > 1:  # equal values, and most neighbours, meet on one rank
+        owners = (cells // _RUN_OF_VALUES % comm.size).astype(np.int32)
+        counts = np.bincount(owners, minlength=comm.size)
+        cells = comm.alltoall(cells[np.argsort(owners, kind="stable")], np.cumsum(counts) - counts, np.cumsum(counts))
+    values = np.unique(cells)
+    neighbours = np.count_nonzero((np.diff(values) == 1) & (values[1:] % _RUN_OF_VALUES > 0))
+    own = np.array([len(cells), len(values), np.count_nonzero(values % 1), neighbours])
+    present, distinct, fractions, neighbours = np.sum(comm.allgather(own), axis=0)
+    if distinct < _LEAST_ROWS or fractions:
         return False
     if is_named:
-        return len(values) > _MOSTLY * len(column)
-    are_years = _YEARS[0] <= values[0] and values[-1] <= _YEARS[1]
-    is_grid = values[0] < 0 or np.diff(values).min() > 1
-    return len(values) == len(column) and _is_crowded(len(values), values) and not (are_years or is_grid)
+        return bool(distinct > _MOSTLY * present)
+    ends = np.concatenate(comm.allgather(np.append(values[:1], values[-1:])))
+    are_years = _YEARS[0] <= ends.min() and ends.max() <= _YEARS[1]
+    is_grid = ends.min() < 0 or not neighbours
+    return distinct == present and _is_crowded(int(distinct), np.ptp(ends)) and not (are_years or is_grid)
 
 
-def _is_crowded(rows: int, values: Array) -> bool:
-    return bool(rows * (rows - 1) / 2 >= _EXPECTED_TIES * (np.nanmax(values) - np.nanmin(values) + 1))
+def _is_crowded(rows: int, span: float) -> bool:
+    return bool(rows * (rows - 1) / 2 >= _EXPECTED_TIES * (span + 1))
 
 
 def _words(name: str) -> list[str]:

@@ -79,3 +79,20 @@ def write_scaled(
         row, scaled = chunk[rows[number]], out[places[number]]
         for j in range(len(row)):
             scaled[j] = ((fill[j] if math.isnan(row[j]) else row[j]) - center[j]) * factor[j]
+
+
+@kernel
+def place_sparse(
+    values: Array,
+    columns: Array,
+    starts: Array,
+    places: Array,
+    all_values: Array,
+    all_columns: Array,
+    all_starts: Array,
+) -> None:
+    """Copy a CSR matrix's rows to their `places` in a larger one."""
+    for i in range(len(places)):
+        shift = all_starts[places[i]] - starts[i]
+        for entry in range(starts[i], starts[i + 1]):
+            all_values[shift + entry], all_columns[shift + entry] = values[entry], columns[entry]

@@ -1,4 +1,4 @@
-"""The target: whether it is classes or a quantity, its encoding for a loss, and each row's weight in the loss."""
+"""The target: whether it is classes or a quantity, and its encoding for a loss."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -11,12 +11,12 @@ from ...errors import InputError, listing
 from ...models.catalogue import TargetKind
 from ...options import Options
 from ..cells import key
-from ..parts import Part, Parts
+from ..parts import TRAINING, Part, Parts
 from ..table import LARGEST_EXACT, Table
 from .column_types import ColumnProfile
 from .identifiers import numeric_identifiers
 from .numbers import numbers
-from .outliers import SAMPLE_ROWS, Bulk, find_bulk, sample_of
+from .outliers import Bulk, find_bulk, sampled_rows
 from .scaling import Moments
 from .spellings import (
     MISSING_OR_LABEL,
@@ -116,7 +116,7 @@ def learn_target(targets: Parts[Table], task: TargetKind, is_categorical: bool, 
     """The target, and the other value for --task if the choice is close."""
     comm = targets.comm
     is_folded = options.encoding_version == 1
-    label, source = targets.allgather(lambda table: (table.label(0), table.source))[0]
+    label, source = targets.first(lambda table: (table.label(0), table.source))
     where = f"{source}, {label}"
     kind = "category" if is_categorical else _kind(targets, task, options)
     if kind in ("date", "identifier"):
@@ -130,7 +130,7 @@ def learn_target(targets: Parts[Table], task: TargetKind, is_categorical: bool, 
         other_task = "quantity" if kind == "code" and task == "auto" else ""
         return Target(label, classes, is_folded=is_folded), other_task
 
-    values = np.unique(np.concatenate(targets.allgather(_distinct_values))).tolist()
+    values = _lowest_values(targets, (MOST_CLASSES if task == "classes" else _MOST_AMBIGUOUS) + 2)
     other_task = ""
     if task in ("auto", "classes") and not is_folded and (pair := _spelled_twice(targets, values)):
         if task == "auto" and len(values) > 2:
@@ -152,8 +152,8 @@ def learn_target(targets: Parts[Table], task: TargetKind, is_categorical: bool, 
 
 def refuse_identifier(targets: Parts[Table]) -> None:
     """For a column that is the target only because it comes last."""
-    if all(targets.allgather(lambda table: bool(numeric_identifiers(table)))):
-        where = targets.allgather(lambda table: f"{table.source}, {table.label(0)}")[0]
+    if numeric_identifiers(targets):
+        where = targets.first(lambda table: f"{table.source}, {table.label(0)}")
         targets.comm.refuse(f"{where} comes last, but looks like an ID; name the column to predict with --target")
 
 
@@ -174,9 +174,12 @@ def _kind(targets: Parts[Table], task: TargetKind, options: Options) -> str:
     return profile.kind
 
 
-def _distinct_values(table: Table) -> Any:
-    values = np.unique(numbers(table, 0, remedy=", or pass --task classes if it is a class"))[: MOST_CLASSES + 2]
-    return values[~np.isnan(values)]
+def _lowest_values(targets: Parts[Table], most: int) -> list[float]:
+    def of(table: Table) -> Array:
+        values = np.unique(numbers(table, 0, remedy=", or pass --task classes if it is a class"))[:most]
+        return np.asarray(values[~np.isnan(values)])
+
+    return list(targets.sum(of, lambda a, b: np.union1d(a, b)[:most]).tolist())
 
 
 def _spelled_twice(targets: Parts[Table], values: list[float]) -> list[str]:
@@ -249,16 +252,20 @@ def _are_booleans(targets: Parts[Table]) -> bool:
 
 def _counts(targets: Parts[Table]) -> Counter[str]:
     """Of a file with too many labels for classes, only enough to show that."""
-    return targets.sum(lambda table: Counter(dict(count_spellings(table, 0).most_common(2 * MOST_CLASSES))))
+
+    def commonest(counts: Counter[str]) -> Counter[str]:
+        return Counter(dict(counts.most_common(2 * MOST_CLASSES)))
+
+    return targets.sum(lambda table: commonest(count_spellings(table, 0)), lambda a, b: commonest(a + b))
 
 
 def _is_plain_integer(spelling: str) -> bool:
     return spelling.removeprefix("-").isdecimal() and len(spelling) < 100 and str(int(spelling)) == spelling
 
 
-def standardized(target: Target, parts: Parts[Part], intercept: bool, is_robust: bool) -> Target:
+def standardized(target: Target, statistics: tuple[Moments, Bulk], intercept: bool, is_robust: bool) -> Target:
     """A quantity, scaled to mean square 1 on the training rows; for a robust loss, on those that are not far."""
-    moments, bulk = target_statistics(parts)
+    moments, bulk = statistics
     center, deviation = float(moments.mean[0]), float(moments.variance[0] ** 0.5)
     if is_robust and len(bulk.columns):
         center, deviation = float(bulk.median[0]), float(bulk.deviation[0])
@@ -267,57 +274,6 @@ def standardized(target: Target, parts: Parts[Part], intercept: bool, is_robust:
 
 
 def target_statistics(parts: Parts[Part]) -> tuple[Moments, Bulk]:
-    moments = parts.sum(lambda part: Moments.of(part.targets[part.training, np.newaxis]))
-    sample = np.concatenate(
-        parts.allgather(lambda part: part.targets[sample_of(part.training, SAMPLE_ROWS / moments.rows)])
-    )
-    return moments, find_bulk(sample[:, np.newaxis], moments.low, moments.high, ~moments.two_valued)
-
-
-def row_weights(sample_weight: Any, table: Table, in_file: Array | None) -> Array | None:
-    """The caller's times the file's, in a new array."""
-    if sample_weight is None:
-        return None if in_file is None else in_file.copy()
-    try:
-        weights = np.array(sample_weight, float)
-    except (TypeError, ValueError):
-        weights = np.empty(0)
-    if weights.shape != (len(table),) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"sample_weight must be a non-negative number for each of the {len(table):,} rows")
-    if not weights.any():
-        raise InputError("sample_weight is zero for every row")
-    return weights if in_file is None else weights * in_file
-
-
-def weigh(trained: Parts[Part], checked: Parts[Part], target: Target | None, options: Options) -> None:
-    """Apply class weights, and scale all weights to mean 1, so that the loss is the weighted mean."""
-    for parts in (trained, checked):
-        if len(set(parts.allgather(lambda part: part.weights is None))) > 1:
-            parts.comm.refuse("some workers' files have label:weight and others none; give weights in all or none")
-    if options.class_weight:
-        if target is None or target.classes is None:
-            trained.comm.refuse("--class-weight needs a target with classes")
-        classes = len(target.classes)
-
-        def mass(part: Part) -> Array:
-            weights = None if part.weights is None else part.weights[part.training]
-            return np.bincount(part.targets[part.training].astype(int), weights, classes)
-
-        masses = trained.sum(mass)
-        of_class = np.divide(1, masses, out=np.zeros(classes), where=masses > 0)
-        for part in trained.own + (checked.own if checked is not trained else []):
-            balance = of_class[np.nan_to_num(part.targets).astype(int)]
-            part.weights = balance if part.weights is None else balance * part.weights
-    _normalise(trained, "training")
-    _normalise(checked, "validation")
-
-
-def _normalise(parts: Parts[Part], role: str) -> None:
-    def totals(part: Part) -> tuple[int, float]:
-        rows = getattr(part, role)
-        return len(rows), 0.0 if part.weights is None else float(part.weights[rows].sum())
-
-    rows, mass = np.sum(parts.allgather(totals), axis=0)
-    for part in parts.own:
-        if part.weights is not None and mass:
-            part.weights[getattr(part, role)] *= rows / mass
+    moments = parts.sum(lambda part: Moments.of(part.targets[:, np.newaxis], part.rows(TRAINING)))
+    samples = parts.zip(sampled_rows(parts)).map(lambda piece: piece[0].targets[piece[1], np.newaxis])
+    return moments, find_bulk(samples, moments.low, moments.high, ~moments.two_valued)

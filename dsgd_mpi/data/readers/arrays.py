@@ -3,6 +3,7 @@
 import math
 import zipfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,13 @@ import numpy as np
 from ...arrays import Array, is_sparse
 from ...errors import InputError, listing
 from ..table import LARGEST_EXACT, OnDisk, Original, Table
+from .pieces import Piece, Reading, Source, rows_from
 from .text import reading
 
 _NUMERIC = "biuf"
 _ROWS_JUDGED = 1000
+_LEVELS_TO_SHARE = 10_000
+"""Every piece of an array goes through all of a text column's levels."""
 
 
 def from_python(values: Any, source: str) -> Table:
@@ -48,6 +52,41 @@ def from_python(values: Any, source: str) -> Table:
     if array.dtype.kind in _NUMERIC or array.ndim != 2:
         return _checked(array, source)
     return _from_columns(list(array.T), source)
+
+
+def array_pieces(table: Table, target: Table | None, how: Reading) -> list[Piece]:
+    if not len(table) or not table.width:
+        raise InputError(f"{table.source} has no {'columns' if len(table) else 'rows'}")
+    if target is not None and (len(target), target.width) != (len(table), 1):
+        raise InputError(
+            f"{target.source} must have one value for each of the {len(table):,} rows of {table.source}, "
+            f"but its shape is ({len(target)}, {target.width})"
+        )
+    size = 12 * table.matrix.nnz if is_sparse(table.matrix) else 8 * len(table) * table.width
+    has_many_texts = any(len(levels) > _LEVELS_TO_SHARE for levels in table.levels.values())
+    runs = how.cut(len(table), 0 if has_many_texts else size)
+    if len(runs) == 1:
+        return [lambda: [Source(table, target)]]
+
+    def read(rows: range) -> list[Source]:
+        return [Source(_some_rows(table, rows), target and _some_rows(target, rows))]
+
+    return [partial(read, rows) for rows in runs]
+
+
+def _some_rows(table: Table, rows: range) -> Table:
+    """Without a copy of the cells."""
+    cells, span = table.matrix, slice(rows.start, rows.stop)
+    if isinstance(whole := table.cells, OnDisk):
+        cells = OnDisk(lambda: whole.mapped()[span], (len(rows), whole.shape[1]))
+    elif is_sparse(cells):
+        first, stop = cells.indptr[[rows.start, rows.stop]]
+        starts = cells.indptr[rows.start : rows.stop + 1] - first
+        cells = type(cells)((cells.data[first:stop], cells.indices[first:stop], starts), (len(rows), cells.shape[1]))
+    else:
+        cells = cells[span]
+    original = replace(table.original, integers={j: column[span] for j, column in table.original.integers.items()})
+    return replace(table, cells=cells, place=rows_from(rows.start), original=original)
 
 
 def read_npy(path: Path) -> Table:

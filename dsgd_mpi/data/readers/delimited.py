@@ -1,114 +1,226 @@
-"""CSV and its relatives. pyarrow parses; a column that is not all numbers stays text for now."""
+"""CSV and its relatives. The first lines settle the dialect and the columns, and each piece is then read by itself."""
 
 import codecs
-import csv
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
-from io import BytesIO, StringIO
+from functools import cache, partial
+from io import BytesIO
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from ...arrays import Array
 from ...errors import InputError, counted
-from ...options import Options
-from ..cells import MISSING, is_value, key
+from ..cells import is_value, key
 from ..table import Original, Spellings, Table
 from .arrow import as_table
 from .columns import as_spellings
 from .dialect import COMMENT, Dialect, ModelHints, Record, find_dialect, ragged, records
+from .lines import Lines
+from .parsing import parse, parse_regular
+from .pieces import Piece, Reading, Source
+from .quotes import row_start
 
-_BLOCK_BYTES_PER_COLUMN = 2500
+_WORTH_POLARS = 1 << 26
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 _CODE = r"(0\d+|-?\d{16,})"
 _WINDOWS, _WINDOW_BYTES = 32, 1 << 13
 
 
-def read_delimited(path: Path, text: bytes, options: Options, known: ModelHints | None = None) -> Table:
-    leading = re.match(rb"(?:\s*(#+ .*))*", text)
-    text, comments = COMMENT.subn(b"", text) if b"#" in text else (text, 0)
-    dialect = find_dialect(text, (leading and leading[1]) or b"", str(path), options, known)
-    repeats = 0
-    if options.encoding_version > 1:
-        text, repeats = _without_repeated_header(text, dialect)
+class _Span(NamedTuple):
+    """Whole rows of a file, by their bytes."""
 
-    def rows() -> Iterator[Record]:
-        """The data again, slowly, to find the line that a message should name."""
-        below = (row for row in records(text, dialect.separator) if row.line >= dialect.first_line)
-        return (row for row in below if len(row.cells) == dialect.width or any(row.cells))
-
-    try:
-        parsed = as_table(str(path), _parse(text, dialect))
-    except pa.ArrowInvalid as error:
-        odd = next((row for row in rows() if len(row.cells) != dialect.width), None)
-        raise (ragged(str(path), odd, dialect.width) if odd else _unparsable(path, text, error)) from None
-
-    kept = np.arange(len(parsed))
-    if known is None:  # rows for a model are all kept, so that its predictions line up with them
-        doubtful = np.flatnonzero(np.isnan(parsed.matrix[:, 0]))
-        kept = np.delete(kept, doubtful[np.isnan(parsed.matrix[doubtful]).all(axis=1)])
-
-    def line_of(row: int) -> str:
-        return next((f"line {record.line}" for record in islice(rows(), kept[row], None)), f"row {row + 1}")
-
-    if not len(kept):
-        raise InputError(f"{path} has a header but no rows; if that line is data, pass --header no")
-    cells = parsed.matrix if len(kept) == len(parsed) else parsed.matrix[kept]
-    notes = [] if dialect.header else ["found no header, so the columns go by their numbers"]
-    if comments:
-        notes.append(f"skipped {counted(comments, 'comment line')}")
-    if repeats:
-        notes.append(f"skipped {counted(repeats, 'repeated header')}")
-    table = Table.of(str(path), cells, levels=parsed.levels, decimal=dialect.decimal, place=line_of, notes=notes)
-    if table.levels and b'"' in text:
-        _refuse_open_quotes(table, dialect, text.count(b'"') % 2 == 1)
-    table, start = _trimmed(table, dialect.header, known)
-    return replace(table, original=_original(table, text, dialect, kept[: len(table)], start))
+    start: int
+    stop: int
 
 
-def _without_repeated_header(text: bytes, dialect: Dialect) -> tuple[bytes, int]:
-    """Files that were joined end to end each bring their header. Blanking it keeps the lines' numbers."""
+class _Text(NamedTuple):
+    """Ready for the parser. Lines that are no rows are blanked, which keeps the numbers of the others."""
+
+    text: bytes
+    dialect: Dialect
+    skipped: Counter[str]
+
+
+class Delimited:
+    def __init__(self, lines: Lines, opening: bytes, how: Reading) -> None:
+        self._lines, self._how, self._name = lines, how, str(lines.path)
+        leading = re.match(rb"(?:\s*(#+ .*))*", opening)
+        text = _without_comments(opening)[0]
+        known = how.known or how.first_part
+        self._dialect = dialect = find_dialect(text, (leading and leading[1]) or b"", self._name, how.options, known)
+        self._header_line = _header_line(text, dialect) if how.options.encoding_version > 1 else b""
+
+        self._schema, self._is_one_piece = None, len(lines.spans) == 1
+        span = _Span(0, lines.size if self._is_one_piece else self._row_start(len(opening) // 4))
+        self._sample: Any = self._parsed(span, self._text(span, opening if self._is_one_piece else None))
+        self._columns = _used_columns(self._sample.table, dialect.header, known)
+
+    def pieces(self) -> list[Piece]:
+        sample, self._sample = self._sample, None  # so that its cells do not live as long as this reader
+        if self._is_one_piece:
+            return [lambda: [self._trimmed(sample, is_last=True)]]
+        return [partial(self._read, span) for span in self._lines.spans]
+
+    def _read(self, nominal: range) -> list[Source]:
+        span = _Span(self._row_start(nominal.start), self._row_start(nominal.stop))
+        if span.start >= span.stop:
+            return []
+        return [self._trimmed(self._parsed(span, self._text(span)), is_last=span.stop == self._lines.size)]
+
+    def _row_start(self, position: int) -> int:
+        return row_start(self._lines, position, self._dialect.separator)
+
+    def _text(self, span: _Span, text: bytes | None = None) -> _Text:
+        dialect = replace(self._dialect, first_line=1) if span.start else self._dialect
+        text, comments = _without_comments(self._lines.read(*span) if text is None else text)
+        text, repeats = _without_line(text, self._header_line, dialect.first_line)
+        return _Text(text, dialect, +Counter({"comment line": comments, "repeated header": repeats}))
+
+    def _records(self, span: _Span) -> Iterator[Record]:
+        """The rows again, slowly, to find the line that a message should name."""
+        text, dialect, _ = self._text(span)
+        before = self._lines.lines_before(span.start)
+        for line, next_line, cells in records(text, dialect.separator):
+            if line >= dialect.first_line and (len(cells) == dialect.width or any(cells)):
+                yield Record(before + line, before + next_line, cells)
+
+    def _parsed(self, span: _Span, prepared: _Text) -> Source:
+        """With all of the file's columns."""
+        (text, dialect, skipped), how = prepared, self._how
+        try:
+            columns = None
+            if self._schema and how.total_bytes >= _WORTH_POLARS:
+                columns = parse_regular(text, dialect, self._schema, how.threads)
+            if columns is None:
+                columns = parse(text, dialect, threads=how.threads if self._is_one_piece else 1)
+        except pa.ArrowInvalid as error:
+            odd = next((row for row in self._records(span) if len(row.cells) != dialect.width), None)
+            raise (ragged(self._name, odd, dialect.width) if odd else _unparsable(self._name, text, error)) from None
+        self._schema = self._schema or columns.schema
+        parsed = as_table(self._name, columns)
+
+        blank = np.empty(0, int)
+        if how.known is None:  # rows for a model are all kept, so that its predictions line up with them
+            doubtful = np.flatnonzero(np.isnan(parsed.matrix[:, 0]))
+            blank = doubtful[np.isnan(parsed.matrix[doubtful]).all(axis=1)]
+        rows = len(parsed)
+
+        def line_of(row: int) -> str:
+            found = islice(self._records(span), np.delete(np.arange(rows), blank)[row], None)
+            return next((f"line {record.line}" for record in found), f"row {row + 1}")
+
+        cells = np.delete(parsed.matrix, blank, axis=0) if len(blank) else parsed.matrix
+        table = replace(parsed, cells=cells, decimal=dialect.decimal, place=line_of)
+        if table.levels and b'"' in text:
+            _refuse_open_quotes(table, dialect, text)
+        return Source(replace(table, original=self._original(table, span, text, blank)), skipped=skipped)
+
+    def _original(self, table: Table, span: _Span, text: bytes, blank: Array) -> Original:
+        """The span is parsed again only on demand."""
+        decimal, texts = self._dialect.decimal, set(table.levels)
+
+        def column(j: int) -> Any:
+            return self._how.recent((self._name, span), lambda: self._as_text(span)).column(j)
+
+        @cache
+        def typed(j: int) -> Spellings:
+            codes, spelled = as_spellings(column(j))
+            if j not in texts:
+                spelled = [spelling.replace(decimal, ".") for spelling in spelled]
+            return np.delete(codes, blank).astype(np.int32), spelled
+
+        def has_code(j: int) -> bool:
+            from pyarrow import compute
+
+            return bool(compute.any(compute.match_substring_regex(column(j), rf"^ *{_CODE} *$")).as_py())
+
+        suspects = set(range(table.width)) - texts if _may_hold_codes(text, self._dialect) else set()
+        return Original(typed, frozenset(filter(has_code, suspects)))
+
+    def _as_text(self, span: _Span) -> Any:
+        text, dialect, _ = self._text(span)
+        return parse(text, dialect, as_text=True)
+
+    def _trimmed(self, source: Source, is_last: bool) -> Source:
+        """Without a row of totals, the empty columns that separators at the edges make, and an unnamed index."""
+        table, known, names, used = source.table, self._how.known, self._dialect.header, self._columns
+        notes = [] if names else ["found no header, so the columns go by their numbers"]
+        cells, original = table.matrix, table.original
+        if is_last and _ends_in_totals(cells, table.levels, _TOTALS - known.categories if known else _TOTALS):
+            cells = cells[:-1]
+            notes.append("left out the last row, which holds totals")
+        if used.has_index:
+            notes.append("left out the unnamed index column")
+        for j in (*range(used.start - used.has_index), *range(used.stop, table.width)):
+            if not (empty := np.isnan(cells[:, j])).all():
+                cell = table.at(int(empty.argmin()), j)
+                raise InputError(f"{cell} has a value, but no name and none in the first rows; name it in a header")
+        rows, start, stop = len(cells), used.start, used.stop
+        all_typed: Callable[[int], Spellings] = original.typed  # type: ignore[assignment]
+
+        def typed(j: int) -> Spellings:
+            codes, spelled = all_typed(start + j)
+            return codes[:rows], spelled
+
+        trimmed = replace(
+            Table.of(table.source, cells[:, start:stop], decimal=table.decimal, place=table.place),
+            names=names and [name or str(j + 1) for j, name in enumerate(names[start:stop])],
+            levels={j - start: levels for j, levels in table.levels.items() if start <= j < stop},
+            notes=notes,
+            original=Original(typed, frozenset(j - start for j in original.code_like if start <= j < stop)),
+        )
+        return replace(source, table=trimmed)
+
+
+class _Columns(NamedTuple):
+    start: int
+    stop: int
+    has_index: bool
+
+
+def _used_columns(table: Table, names: list[str] | None, known: ModelHints | None) -> _Columns:
+    def is_spare(j: int) -> bool:
+        needed = names[j] if names else known is not None and stop - start in known.widths
+        return stop - start > 1 and not needed and bool(np.isnan(table.matrix[:, j]).all())
+
+    start, stop = 0, table.width
+    while is_spare(stop - 1):
+        stop -= 1
+    while names and is_spare(start):
+        start += 1
+    has_index = bool(names and stop - start > 1 and re.fullmatch(r"|#|Unnamed: \d+", names[start]))
+    return _Columns(start + has_index, stop, has_index)
+
+
+def _without_comments(text: bytes) -> tuple[bytes, int]:
+    return COMMENT.subn(b"", text) if b"#" in text else (text, 0)
+
+
+def _header_line(text: bytes, dialect: Dialect) -> bytes:
+    """Files that were joined end to end each bring it. Empty if it could be taken for a row."""
     if not dialect.header or dialect.width < 2 or all(map(is_value, filter(None, dialect.header))):
+        return b""
+    return b"".join(list(islice(BytesIO(text), dialect.first_line - 1))[-1:]).strip()
+
+
+def _without_line(text: bytes, line: bytes, first_line: int) -> tuple[bytes, int]:
+    start = sum(map(len, islice(BytesIO(text), first_line - 1)))
+    if not line or text.find(line[:1], start) < 0 or text.find(line, start) < 0:  # one byte is found far quicker
         return text, 0
-    above = list(islice(BytesIO(text), dialect.first_line - 1))
-    start = sum(map(len, above))
-    header = above[-1].strip() if above else b""
-    if not header or text.find(header, start) < 0:
-        return text, 0
-    below, repeats = re.subn(rb"(?m)^(?:%b)?[ \t]*%b[ \t]*$" % (codecs.BOM_UTF8, re.escape(header)), b"", text[start:])
+    below, repeats = re.subn(rb"(?m)^(?:%b)?[ \t]*%b[ \t]*$" % (codecs.BOM_UTF8, re.escape(line)), b"", text[start:])
     return text[:start] + below, repeats
 
 
-def _unparsable(path: Path, text: bytes, error: Exception) -> InputError:
+def _unparsable(path: str, text: bytes, error: Exception) -> InputError:
     if text.count(b'"') % 2 == 0 and "straddl" in str(error):  # pyarrow's word for a row that outgrows its block
         return InputError(f"{path} has a cell or row of over 2 MB; shorten it, or save the table as Parquet")
     return InputError(f"cannot read {path}; is a quote left open? {str(error)[:200]}")
-
-
-def _original(table: Table, text: bytes, dialect: Dialect, rows: Array, start: int) -> Original:
-    """`table` holds these `rows` of the text, and its columns from `start` on. It is parsed again only on demand."""
-    as_text = cache(lambda: _parse(text, dialect, as_text=True))
-
-    def typed(j: int) -> Spellings:
-        codes, spelled = as_spellings(as_text().column(start + j))
-        if j not in table.levels:
-            spelled = [spelling.replace(dialect.decimal, ".") for spelling in spelled]
-        return codes[rows], spelled
-
-    def has_code(j: int) -> bool:
-        from pyarrow import compute
-
-        return bool(compute.any(compute.match_substring_regex(as_text().column(start + j), rf"^ *{_CODE} *$")).as_py())
-
-    suspects = set(range(table.width)) - table.levels.keys() if _may_hold_codes(text, dialect) else set()
-    return Original(typed, frozenset(filter(has_code, suspects)))
 
 
 def _may_hold_codes(text: bytes, dialect: Dialect) -> bool:
@@ -120,88 +232,15 @@ def _may_hold_codes(text: bytes, dialect: Dialect) -> bool:
     return any(map(code.search, [b"\n" + text[:100], *windows, text[-_WINDOW_BYTES:] + b"\n"]))
 
 
-def _parse(text: bytes, dialect: Dialect, as_text: bool = False) -> Any:
-    separator = dialect.separator
-    start = sum(map(len, islice(BytesIO(text), dialect.first_line - 1)))
-    has_quotes = text.find(b'"', start) >= 0
-    if has_quotes and (separator == " " or f'{separator} "'.encode() in text):
-        text, start, separator = _with_tabs(text[start:], separator), 0, "\t"
-    elif separator == " ":
-        text, start = b"\n".join([b" ".join(line.split()) for line in BytesIO(text[start:])]), 0
-    raw = pa.py_buffer(text if text.endswith(b"\n") and start < len(text) else text + b"\n")[start:]
-    # Small enough to be converted from cache, and large enough that each column has a run of cells.
-    block_size = min(1 << 30, max(1 << 21, _BLOCK_BYTES_PER_COLUMN * dialect.width))
-    names = [str(j) for j in range(dialect.width)]
-    return pyarrow.csv.read_csv(
-        raw,
-        pyarrow.csv.ReadOptions(column_names=names, block_size=block_size, use_threads=len(raw) > block_size),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            quote_char=has_quotes and '"',
-            newlines_in_values=has_quotes,
-            invalid_row_handler=lambda row: "error" if row.text.replace(separator, "").strip() else "skip",
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()) if as_text else None,
-            null_values=MISSING,
-            strings_can_be_null=not as_text,
-            true_values=[],
-            false_values=[],
-            decimal_point=dialect.decimal,
-        ),
-    )
-
-
-def _with_tabs(text: bytes, separator: str) -> bytes:
-    """For quotes after blanks, which only Python's parser knows."""
-    found = list(records(text, separator))
-    if found and found[-1].next_line <= text.rstrip().count(b"\n") + 1:
-        raise pa.ArrowInvalid("A cell is over 128 kB long.")
-    rewritten = StringIO()
-    csv.writer(rewritten, delimiter="\t").writerows(record.cells for record in found)
-    return rewritten.getvalue().encode()
-
-
-def _refuse_open_quotes(table: Table, dialect: Dialect, has_odd_quote: bool) -> None:
+def _refuse_open_quotes(table: Table, dialect: Dialect, text: bytes) -> None:
     """A stray quote makes one cell of all the lines up to the next, and the parser sees nothing wrong."""
     for j, levels in table.levels.items():
         for code, level in enumerate(levels):
             if swallowed := [line for line in level.split("\n")[1:] if line]:
                 are_rows = [line.count(dialect.separator) == dialect.width - 1 for line in swallowed]
-                if all(are_rows) and (has_odd_quote or len(swallowed) > 2):
+                if all(are_rows) and (len(swallowed) > 2 or text.count(b'"') % 2):
                     cell = table.at(int(np.argmax(table.matrix[:, j] == code)), j)
                     raise InputError(f"{cell}: a quote left open takes in {counted(len(swallowed), 'further line')}")
-
-
-def _trimmed(table: Table, names: list[str] | None, known: ModelHints | None) -> tuple[Table, int]:
-    """Without a row of totals, the empty columns that separators at the edges make, and an unnamed index.
-
-    The number is that of the first column that is left.
-    """
-    cells, notes = table.matrix, list(table.notes)
-    if _ends_in_totals(cells, table.levels, _TOTALS - known.categories if known else _TOTALS):
-        cells = cells[:-1]
-        notes.append("left out the last row, which holds totals")
-
-    def is_spare(j: int) -> bool:
-        needed = names[j] if names else known is not None and stop - start in known.widths
-        return stop - start > 1 and not needed and bool(np.isnan(cells[:, j]).all())
-
-    start, stop = 0, table.width
-    while is_spare(stop - 1):
-        stop -= 1
-    while names and is_spare(start):
-        start += 1
-    if names and stop - start > 1 and re.fullmatch(r"|#|Unnamed: \d+", names[start]):
-        start += 1
-        notes.append("left out the unnamed index column")
-    trimmed = replace(
-        Table.of(table.source, cells[:, start:stop], decimal=table.decimal, place=table.place),
-        names=names and [name or str(j + 1) for j, name in enumerate(names[start:stop])],
-        levels={j - start: levels for j, levels in table.levels.items() if start <= j < stop},
-        notes=notes,
-    )
-    return trimmed, start
 
 
 def _ends_in_totals(cells: Array, levels: dict[int, list[str]], words: set[str]) -> bool:

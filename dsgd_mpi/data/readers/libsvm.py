@@ -7,6 +7,8 @@ scikit-learn has a reader, but importing it takes longer than a small run, and i
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
@@ -21,7 +23,8 @@ from ...errors import InputError
 from ..cells import MISSING
 from ..table import Table
 from .columns import copy_numbers
-from .text import read_utf8
+from .lines import Lines
+from .pieces import Piece, Reading, Source
 
 MOST_FEATURES = 200_000_000
 
@@ -31,38 +34,55 @@ _LINE_START = re.compile(
 )
 _NO_LABEL = sorted({spell(word) for word in (*MISSING, "None") for spell in (str, str.lower, str.upper, str.title)})
 _WORDS_TO_LINES = bytes.maketrans(b" \t\f\v", b"\n\n\n\n")
-_PIECE_BYTES = 1 << 22
+_RUN_BYTES = 1 << 22
 
 
 def is_libsvm(text: bytes) -> bool:
     return any(map(_LINE_START.match, islice(BytesIO(text), 200)))
 
 
-def read_libsvm(path: Path, text: bytes, expects_labels: bool) -> tuple[Table, Table | None, Array | None]:
-    """The features, and the labels and the weights if the file has them."""
-    text = _without_remarks(text)
-    labelled = not re.match(rf"\s*{_NUMBER}:".encode(), text)
-    weights = None
-    try:
-        labels, counts, indices, values = map(np.concatenate, zip(*_parsed_pieces(text, labelled), strict=True))
-        if not labelled and _starts_with_weighted_labels(counts, indices, values, expects_labels):
-            firsts = np.cumsum(counts) - counts
-            labels, weights = indices[firsts], values[firsts]
-            counts, indices, values = counts - 1, np.delete(indices, firsts), np.delete(values, firsts)
-        matrix, first_index = _matrix(counts, indices, values)
-    except ValueError:
-        raise next(_faults(path, labelled), InputError(f"cannot read {path} as LIBSVM")) from None
+def libsvm_pieces(lines: Lines, opening: bytes, how: Reading) -> list[Piece]:
+    """The first lines say whether the file has labels and weights."""
+    opening, path = _without_remarks(opening), lines.path
+    labelled = not re.match(rf"\s*{_NUMBER}:".encode(), opening)
+    is_to_predict = how.known is not None and not how.role
+    expects_labels = not is_to_predict and how.options.target is None and how.options.encoding_version > 1
+    weighted = False
+    if not labelled:
+        with suppress(ValueError):  # the first piece names the line
+            weighted = _starts_with_weighted_labels(*_parsed(opening, labelled)[1:], expects_labels)
 
-    def place(row: int) -> str:
-        return next((f"line {number}" for number, _ in islice(_lines(path), row, None)), f"row {row + 1}")
+    def read(nominal: range) -> list[Source]:
+        start, stop = lines.line_start(nominal.start), lines.line_start(nominal.stop)
+        if not (text := _without_remarks(lines.read(start, stop))).strip():
+            return []
 
-    if weights is not None and len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
-        raise InputError(f"{path}, {place(wrong[0])}: the weight in label:weight must be a non-negative number")
-    notes = [] if weights is None else ["read the start of each line as label:weight"]
-    features = Table.of(str(path), matrix, place=place, first_index=first_index, notes=notes)
-    if not labelled and weights is None:
-        return features, None, None
-    return features, Table.of(str(path), labels[:, np.newaxis], names=["label"], place=place), weights
+        def numbered() -> Iterator[tuple[int, list[str]]]:
+            """The rows again, slowly, to find the line that a message should name."""
+            found = enumerate(BytesIO(_without_remarks(lines.read(start, stop))), start=lines.lines_before(start) + 1)
+            return ((number, [word.decode() for word in line.split()]) for number, line in found if line.strip())
+
+        def place(row: int) -> str:
+            return next((f"line {number}" for number, _ in islice(numbered(), row, None)), f"row {row + 1}")
+
+        weights = None
+        try:
+            labels, counts, indices, values = _parsed(text, labelled)
+            if weighted:
+                firsts = np.cumsum(counts) - counts
+                labels, weights = indices[firsts], values[firsts]
+                counts, indices, values = counts - 1, np.delete(indices, firsts), np.delete(values, firsts)
+            matrix, first_index = _matrix(counts, indices, values)
+        except ValueError:
+            raise next(_faults(path, numbered(), labelled), InputError(f"cannot read {path} as LIBSVM")) from None
+        if weights is not None and len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+            raise InputError(f"{path}, {place(wrong[0])}: the weight in label:weight must be a non-negative number")
+        notes = ["read the start of each line as label:weight"] if weighted else []
+        features = Table.of(str(path), matrix, place=place, first_index=first_index, notes=notes)
+        target = Table.of(str(path), labels[:, np.newaxis], names=["label"], place=place)
+        return [Source(features, target if labelled or weighted else None, weights)]
+
+    return [partial(read, span) for span in lines.spans]
 
 
 def _starts_with_weighted_labels(counts: Array, indices: Array, values: Array, expects_labels: bool) -> bool:
@@ -83,15 +103,20 @@ def _without_remarks(text: bytes) -> bytes:
     return re.sub(rb"qid:\d+", b"", text) if b"q" in text else text
 
 
-def _parsed_pieces(text: bytes, labelled: bool) -> Iterator[tuple[Array, Array, Array, Array]]:
+def _parsed(text: bytes, labelled: bool) -> tuple[Array, Array, Array, Array]:
+    labels, counts, indices, values = map(np.concatenate, zip(*_parsed_runs(text, labelled), strict=True))
+    return labels, counts, indices, values
+
+
+def _parsed_runs(text: bytes, labelled: bool) -> Iterator[tuple[Array, Array, Array, Array]]:
     """For a few megabytes at a time: each row's label and number of pairs, and each pair's index and value."""
     file, row_start = BytesIO(text), b"\n:" if labelled else b"\n: "  # a label is the value of a pair with no index
-    while piece := file.readlines(_PIECE_BYTES):
+    while piece := file.readlines(_RUN_BYTES):
         if not (lines := list(filter(None, map(bytes.strip, piece)))):
             continue
         index, value = csv.read_csv(
             pa.py_buffer(row_start.join([b"", *lines]).translate(_WORDS_TO_LINES)),
-            csv.ReadOptions(column_names=["index", "value"], block_size=_PIECE_BYTES // 16),
+            csv.ReadOptions(column_names=["index", "value"], block_size=_RUN_BYTES // 16, use_threads=False),
             csv.ParseOptions(delimiter=":", quote_char=False),
             csv.ConvertOptions(column_types={"index": pa.float64(), "value": pa.float64()}, null_values=_NO_LABEL),
         ).columns
@@ -107,12 +132,12 @@ def _parsed_pieces(text: bytes, labelled: bool) -> Iterator[tuple[Array, Array, 
 
 def _matrix(counts: Array, indices: Array, values: Array) -> tuple[Matrix, int]:
     """Also the index of its first column."""
-    if not (0 <= indices.min() <= indices.max() <= MOST_FEATURES and np.isfinite(values).all()):
+    if not (0 <= indices.min(initial=0) <= indices.max(initial=0) <= MOST_FEATURES and np.isfinite(values).all()):
         raise ValueError
     if indices.dtype != np.int32 and (indices % 1).any():
         raise ValueError
     indices = indices.astype(np.int32, copy=False)
-    first_index, last_index = int(min(1, indices.min())), int(indices.max())
+    first_index, last_index = int(indices.min(initial=1)), int(indices.max(initial=1))
     indices -= first_index
     starts = np.append(0, np.cumsum(counts)).astype(sparse.get_index_dtype(maxval=len(values)))
     matrix = sparse.csr_array((values, indices, starts), (len(counts), last_index + 1 - first_index))
@@ -122,14 +147,8 @@ def _matrix(counts: Array, indices: Array, values: Array) -> tuple[Matrix, int]:
     return matrix, first_index
 
 
-def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The rows again, slowly, to find the line that a message should name."""
-    numbered = enumerate(BytesIO(_without_remarks(read_utf8(path))), start=1)
-    return ((number, [word.decode() for word in line.split()]) for number, line in numbered if line.strip())
-
-
-def _faults(path: Path, labelled: bool) -> Iterator[InputError]:
-    for number, words in _lines(path):
+def _faults(path: Path, lines: Iterator[tuple[int, list[str]]], labelled: bool) -> Iterator[InputError]:
+    for number, words in lines:
         where, indices = f"{path}, line {number}", set()
         if labelled and words[0] not in _NO_LABEL and math.isnan(_number(words[0])):
             yield InputError(f"{where}: expected a label that is one number, not {words[0]!r}")

@@ -1,25 +1,25 @@
-"""Name a source of rows, read it as a table, and find it again when a run resumes."""
+"""Which reader a file or an array needs."""
 
-import hashlib
-import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from ...arrays import Array
-from ...declaring import flag
 from ...errors import InputError, unknown
 from ...options import Options
+from ..cells import name_key
 from ..table import Table
-from .arrays import from_python, read_npy, read_npz
+from .arrays import array_pieces, from_python, read_npy, read_npz
 from .dialect import ModelHints
-from .text import format_suffix, read_utf8, reading
+from .files import files_of, is_example, is_name
+from .pieces import Piece, Reading, Source
+from .text import format_suffix, is_packed
 
+_PARQUET, _FEATHER = (".parquet", ".pq"), (".feather", ".arrow")
 _SAVE_AS_CSV = "save the sheet as CSV"
 _OTHER_FORMATS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls"], ("an Excel workbook", _SAVE_AS_CSV)),
@@ -39,8 +39,6 @@ _ARFF_START = re.compile(rb"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
 
 EXAMPLES = ("digits", "breast-cancer", "diabetes", "iris")
 
-_WORKER = re.compile(r"\{worker(?::(\d*d?))?\}")
-
 
 @dataclass(frozen=True)
 class Given:
@@ -56,82 +54,87 @@ class Given:
         return cls(*rows) if isinstance(rows, tuple | list) and len(rows) in (2, 3) else cls(rows)
 
 
-@dataclass(frozen=True)
-class Source:
-    table: Table
-    target: Table | None = None
-    path: Path | None = None
-    weights: Array | None = None
-    """Of the rows, if the file gives them."""
-
-    def digest(self) -> str:
-        """SHA-256 of the file, or of the arrays' contents."""
-        if self.path is None:
-            parts = [self.table.digest(), self.target.digest() if self.target else ""]
-            return hashlib.sha256("".join(parts).encode()).hexdigest()
-        return file_digest(self.path)
-
-
-Reader = Callable[[Any, Any, Options, str, ModelHints | None], Source]
-"""`read`, or something that remembers what it gave."""
-
-
-def file_digest(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def is_name(data: Any) -> bool:
-    """Whether `data` names a file or an example, rather than holding rows."""
-    return isinstance(data, str | os.PathLike)
-
-
 def read(data: Any, y: Any, options: Options, role: str = "", known: ModelHints | None = None) -> Source:
+    """One file or array, whole."""
+    (piece,) = pieces_of(data, y, Reading(options, role, known, is_whole=True))
+    for source in piece():
+        if len(source.table):
+            return source
+    raise no_rows(data)
+
+
+def sources_of(data: Any, y: Any, how: Reading) -> Iterator[Source]:
+    """One piece after another, so that only one is in memory."""
+    inputs = [data]
+    if is_name(data) and not is_example(data):
+        inputs = files_of(data)
+        how = replace(how, total_bytes=sum(path.stat().st_size for path in inputs))
+    pieces = (piece for each in inputs for piece in pieces_of(each, y, how))
+    is_empty = True
+    for source in (source for piece in pieces for source in piece() if len(source.table)):
+        is_empty = False
+        yield source
+    if is_empty:
+        raise no_rows(data)
+
+
+def no_rows(data: Any) -> InputError:
+    is_text = format_suffix(Path(data)) not in (".npy", ".npz", *_PARQUET, *_FEATHER) and Path(data).is_file()
+    cause = "a header but no rows; if that line is data, pass --header no" if is_text else "no rows"
+    return InputError(f"{data} has {cause}")
+
+
+def pieces_of(data: Any, y: Any, how: Reading) -> list[Piece]:
+    """Of one file or array."""
     if not is_name(data):
-        source = Source(from_python(data, f"{role}X"), None if y is None else from_python(y, f"{role}y"))
-    elif y is not None:
+        target = None if y is None else from_python(y, f"{how.role}y")
+        return array_pieces(from_python(data, f"{how.role}X"), target, how)
+    if y is not None:
         raise InputError("a file holds its own target, so pass target= rather than y")
-    elif str(data).startswith("example:"):
-        source = Source(read_example(data.removeprefix("example:")))
-    else:
-        source = _read_file(Path(data).expanduser(), options, role, known)
-
-    table, target = source.table, source.target
-    if not len(table) or not table.width:
-        raise InputError(f"{table.source} has no {'columns' if len(table) else 'rows'}")
-    if target is not None and (len(target), target.width) != (len(table), 1):
-        raise InputError(
-            f"{target.source} must have one value for each of the {len(table):,} rows of {table.source}, "
-            f"but its shape is ({len(target)}, {target.width})"
-        )
-    return source
-
-
-def _read_file(path: Path, options: Options, role: str, known: ModelHints | None) -> Source:
+    if is_example(data):
+        return array_pieces(read_example(data.removeprefix("example:")), None, how)
+    path = Path(data).expanduser()
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        return Source(read_npy(path), path=path)
+        return array_pieces(read_npy(path), None, how)
     if suffix == ".npz":
-        return Source(*read_npz(path), path)
-    if suffix in (".parquet", ".pq", ".feather", ".arrow"):
-        from .arrow import read_feather, read_parquet
+        return array_pieces(*read_npz(path), how)
+    if suffix in (*_PARQUET, *_FEATHER):
+        from .arrow import feather_pieces, parquet_pieces
 
-        return Source(read_parquet(path) if suffix in (".parquet", ".pq") else read_feather(path), path=path)
+        return parquet_pieces(path, how) if suffix in _PARQUET else feather_pieces(path, how)
     if format_suffix(path) in _OTHER_FORMATS:
         raise _other_format(path, format_suffix(path))
+    return _text_pieces(path, how)
 
-    from .delimited import read_delimited
-    from .libsvm import is_libsvm, read_libsvm
 
-    text = read_utf8(path)
-    if _ARFF_START.match(text):
+def can_be_entered_midway(path: Path) -> bool:
+    """Whether a rank can read some of its pieces without unpacking it all."""
+    return not is_packed(path) and path.suffix.lower() not in (".npz", *_FEATHER)
+
+
+def _text_pieces(path: Path, how: Reading) -> list[Piece]:
+    from .delimited import Delimited
+    from .libsvm import is_libsvm, libsvm_pieces
+    from .lines import Lines
+
+    lines = Lines(path, how)
+    opening = lines.opening()
+    if _ARFF_START.match(opening):
         raise _other_format(path, ".arff")
-    if is_libsvm(text):
-        is_to_predict = known is not None and not role
-        expects_labels = not is_to_predict and options.target is None and options.encoding_version > 1
-        features, labels, weights = read_libsvm(path, text, expects_labels)
-        return Source(features, labels, path, weights)
-    return Source(read_delimited(path, text, options, known), path=path)
+    if is_libsvm(opening):
+        return libsvm_pieces(lines, opening, how)
+    return Delimited(lines, opening, how).pieces()
+
+
+def hints_from(first_part: Path, how: Reading) -> ModelHints | None:
+    """A later part of a folder may be too short to show its header or its decimal mark."""
+    if first_part.suffix.lower() in (".npy", ".npz", *_PARQUET, *_FEATHER):
+        return None
+    table = next((source.table for source in pieces_of(first_part, None, how)[0]()), None)
+    if table is None:
+        return None
+    return ModelHints(frozenset(map(name_key, table.names or ())), frozenset([table.width]), frozenset(), table.decimal)
 
 
 def _other_format(path: Path, suffix: str) -> InputError:
@@ -153,38 +156,3 @@ def read_example(name: str) -> Table:
     else:
         cells = np.loadtxt(folder / f"{name.replace('-', '_')}.csv", delimiter=",", skiprows=1)
     return Table.of(f"example:{name}", cells)
-
-
-def is_per_worker(data: Any) -> bool:
-    return is_name(data) and bool(_WORKER.search(str(data)))
-
-
-def file_of(worker: int, pattern: str) -> str:
-    return _WORKER.sub(lambda place: format(worker, place[1] or ""), pattern)
-
-
-@dataclass(frozen=True)
-class Location:
-    """A file, which is still found if it has moved together with the run folder."""
-
-    absolute: str
-    from_folder: str
-
-    @classmethod
-    def of(cls, name: Any, folder: str) -> Self | None:
-        if not is_name(name):
-            return None
-        if str(name).startswith("example:"):
-            return cls(name, name)
-        path = Path(name).expanduser().absolute()
-        return cls(str(path), os.path.relpath(path, Path(folder).expanduser()))
-
-    def find(self, folder: str, option: str, digests: list[str]) -> str:
-        if self.absolute.startswith("example:"):
-            return self.absolute
-        names = dict.fromkeys([self.absolute, os.path.abspath(Path(folder).expanduser() / self.from_folder)])  # noqa: PTH100
-        found = [name for name in names if os.path.isfile(file_of(0, name))]  # noqa: PTH113 (Path's can raise)
-        if not found:
-            raise InputError(f"cannot reach this run's {self.absolute}; if it has moved, name it with {flag(option)}")
-        # A project that was copied has both, and one may have been edited since.
-        return found[-1] if len(found) > 1 and file_digest(Path(file_of(0, found[-1]))) in digests else found[0]

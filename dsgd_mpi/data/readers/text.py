@@ -5,8 +5,9 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from ...errors import InputError, listing
 
@@ -34,56 +35,66 @@ def format_suffix(path: Path) -> str:
 
 
 def read_utf8(path: Path) -> bytes:
-    """A file's text in UTF-8, with plain line ends. It stays in bytes, which is what the parser takes."""
-    text = _as_utf8(read_unpacked(path))
-    if b"\0" in text:
-        raise InputError(
-            f"{path} has NUL bytes, as binary files and UTF-16 without a byte-order mark do; save it as UTF-8"
-        )
+    """A whole file's text. It stays in bytes, which is what the parsers take."""
+    text = as_utf8(read_unpacked(path), path)
     if not text or text.isspace():
         raise InputError(f"{path} is empty")
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    return text
 
 
-def _as_utf8(raw: bytes) -> bytes:
+def as_utf8(raw: bytes, path: Path) -> bytes:
+    """In UTF-8, with plain line ends."""
     from bs4 import UnicodeDammit
 
     # A byte-order mark decides, or else the first of these that fits. Statistical detectors misread short tables.
     decoded = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    return decoded.markup if decoded.original_encoding == "utf-8" else (decoded.unicode_markup or "").encode()
+    text = decoded.markup if decoded.original_encoding == "utf-8" else (decoded.unicode_markup or "").encode()
+    if b"\0" in text:
+        raise InputError(
+            f"{path} has NUL bytes, as binary files and UTF-16 without a byte-order mark do; save it as UTF-8"
+        )
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() in _PACKED
 
 
 def read_unpacked(path: Path) -> bytes:
-    """A file's bytes, or those of the one file that it packs."""
-    import pyarrow as pa
-
-    suffix = path.suffix.lower()
-    with reading(path):
-        if suffix == ".zip":
-            return _unzipped(path)
-        if path.name.lower().endswith((".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")):
-            return _untarred(path)
-        if suffix == ".xz":
-            return lzma.decompress(path.read_bytes())
-        with pa.input_stream(path, _ARROW_CODECS.get(suffix)) as stream:
-            raw: bytes = stream.read()
-        return raw
-
-
-def _unzipped(path: Path) -> bytes:
-    with zipfile.ZipFile(path) as archive:
-        name = _only_file(path, (member.filename for member in archive.infolist() if not member.is_dir()))
-        try:
-            return archive.read(name)
-        except RuntimeError as error:  # a password, or a method that Python lacks
-            raise InputError(f"cannot read {path}: {error}. Unpack it first") from error
-
-
-def _untarred(path: Path) -> bytes:
-    with tarfile.open(path) as archive:
-        file = archive.extractfile(_only_file(path, (member.name for member in archive if member.isfile())))
-        assert file is not None
+    with unpacked(path) as file:
         return file.read()
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """A file's bytes, or those of the one file that it packs."""
+    suffix = path.suffix.lower()
+    with reading(path), ExitStack() as stack:
+        if suffix == ".zip":
+            file = _unzipped(path, stack.enter_context(zipfile.ZipFile(path)))
+        elif path.name.lower().endswith((".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")):
+            file = _untarred(path, stack.enter_context(tarfile.open(path)))
+        elif suffix in _ARROW_CODECS:
+            import pyarrow as pa
+
+            file = pa.input_stream(path, _ARROW_CODECS[suffix])
+        else:
+            file = lzma.open(path) if suffix == ".xz" else path.open("rb")  # noqa: SIM115
+        yield stack.enter_context(file)
+
+
+def _unzipped(path: Path, archive: zipfile.ZipFile) -> IO[bytes]:
+    name = _only_file(path, (member.filename for member in archive.infolist() if not member.is_dir()))
+    try:
+        return archive.open(name)
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise InputError(f"cannot read {path}: {error}. Unpack it first") from error
+
+
+def _untarred(path: Path, archive: tarfile.TarFile) -> IO[bytes]:
+    file = archive.extractfile(_only_file(path, (member.name for member in archive if member.isfile())))
+    assert file is not None
+    return file
 
 
 def _only_file(archive: Path, members: Iterable[str]) -> str:

@@ -61,6 +61,8 @@ def make_plan(given: Given, arguments: dict[str, Any], comm: Communicator) -> Pl
             options = replace(options, workers=options.workers or default, ranks=None)
         if options.algorithm == "auto":  # a plan is about a constant step
             options = replace(options, algorithm="dsgd")
+        if options.partition == "auto":
+            options = replace(options, partition="shared")
         progress = Progress(comm.is_root and not options.quiet)
         problem = set_up(given, options, comm)
         for line in problem.data.notes:
