@@ -1,7 +1,7 @@
 """A table as it was read, before anything is decided about its columns."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,11 +10,12 @@ import numpy as np
 from ..arrays import Array, Matrix, is_sparse
 from ..errors import InputError, listing, unknown
 from .cells import name_key
+from .levels import Levels, Timestamps
 
 LARGEST_EXACT = 2**53
 """From here on, neighbouring whole numbers can be the same float."""
 
-Spellings = tuple[Array, list[str]]
+Spellings = tuple[Array, Sequence[str]]
 """A column as text: each row's code, and each code's spelling."""
 
 
@@ -62,7 +63,7 @@ class Table:
     picked: Array
     """Which of the cells' columns this table shows. `names` and `levels` go by the cells' numbering."""
     names: Sequence[str] | None = None
-    levels: dict[int, list[str]] = field(default_factory=dict)
+    levels: Mapping[int, Sequence[str]] = field(default_factory=dict)
     decimal: str = "."
     place: Callable[[int], str] = _row_number
     first_index: int | None = None
@@ -105,11 +106,11 @@ class Table:
         chunks = self.select([j]).chunks(rows)
         return np.concatenate([(part.toarray() if is_sparse(part) else part)[:, 0] for _, part in chunks], dtype=float)
 
-    def levels_of(self, j: int) -> list[str] | None:
+    def levels_of(self, j: int) -> Sequence[str] | None:
         """None for a column of numbers."""
         return self.levels.get(self.picked[j])
 
-    def texts(self) -> dict[int, list[str]]:
+    def texts(self) -> dict[int, Sequence[str]]:
         """The levels of each text column."""
         return {j: self.levels[self.picked[j]] for j in self._shown(self.levels)}
 
@@ -127,18 +128,28 @@ class Table:
     def is_booleans(self, j: int) -> bool:
         return self.picked[j] in self.original.booleans
 
-    def spellings(self, j: int) -> Spellings:
-        """A column as text, whatever it was read as."""
-        column, levels, original = self.column(j), self.levels_of(j), self.original
-        if original.typed and (levels is None or np.isnan(column).any()):
-            return original.typed(int(self.picked[j]))
+    def codes(self, j: int) -> Array:
+        """Each row's place among a text column's levels. An empty cell's is the one after the last."""
+        return np.asarray(np.fmin(self.column(j), len(self.levels[self.picked[j]])).astype(int))
+
+    def spellings(self, j: int, with_markers: bool = True) -> Spellings:
+        """A column as text, whatever it was read as.
+
+        `with_markers` tells NA from other missing cells, for which a text file is parsed again.
+        """
+        levels, original = self.levels_of(j), self.original
         if levels is not None:
-            return np.fmin(column, len(levels)).astype(int), [*levels, ""]
+            codes = self.codes(j)
+            with_markers |= isinstance(levels, Timestamps)  # or categories would be spelled in two ways
+            if not (original.typed and with_markers and (codes == len(levels)).any()):
+                return codes, Levels.of(levels).with_empty()
+        column = self.column(j)
+        if original.typed and (with_markers or not np.isnan(column).all()):
+            return original.typed(int(self.picked[j]))
         exact = original.integers.get(self.picked[j], column)
         values = np.unique(exact)
         codes = np.searchsorted(values, exact)  # for a few classes, far quicker than unique's own inverse
-        spelled = [repr(value).removesuffix(".0") for value in values.tolist()]
-        return np.where(np.isnan(column), len(spelled), codes), [*spelled, ""]
+        return np.where(np.isnan(column), len(values), codes), Levels.of_numbers(values).with_empty()
 
     def require_readable(self) -> None:
         for j in self._shown(self.unreadable):
@@ -174,7 +185,8 @@ class Table:
 
     def digest(self) -> str:
         """A hash of the contents."""
-        digest = hashlib.sha256(repr((len(self), self.width, self.names, self.texts())).encode())
+        texts = {j: list(levels) for j, levels in self.texts().items()}
+        digest = hashlib.sha256(repr((len(self), self.width, self.names, texts)).encode())
         for _, chunk in self.chunks(len(self) if is_sparse(self.matrix) else max(1, (1 << 18) // self.width)):
             for array in (chunk.indptr, chunk.indices, chunk.data) if is_sparse(chunk) else [chunk]:
                 digest.update(np.ascontiguousarray(array).data)

@@ -6,52 +6,40 @@ Identifiers are left out, because in a file that is sorted by its target a model
 """
 
 import operator
-import zlib
+import re
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Self
 
 import numpy as np
 
+from ...arrays import Array
 from ...errors import InputError
 from ...options import Options
 from .. import cells
+from ..levels import Levels, Timestamps
 from ..parts import Part, Parts
 from ..table import LARGEST_EXACT, Table
 from .identifiers import is_named_as_time
 from .spellings import STRAY_WORD
+from .tally import Tally, hash_numbers, hash_texts
 
-_LONG = len(str(LARGEST_EXACT))
-
-
-def _checksum(cell: str) -> int:
-    return zlib.crc32(cell.encode(errors="replace"))
-
-
-@dataclass
-class Tally:
-    cells: int = 0
-    distinct: set[int] = field(default_factory=set)
-    """Checksums, so that a worker's names and identifiers stay on its rank."""
-
-    def count(self, cell: str, times: int) -> None:
-        self.cells += times
-        self.distinct.add(_checksum(cell))
-
-    def __add__(self, other: Self) -> "Tally":
-        return Tally(self.cells + other.cells, self.distinct | other.distinct)
+_MISSING = re.compile("|".join(map(re.escape, sorted(cells.MISSING_KEYS))))
+_ZERO_PADDED = re.compile(r"0\d+")
+_LONG_INTEGER = re.compile(rf"-?\d{{{len(str(LARGEST_EXACT))},}}")
 
 
 @dataclass
 class ColumnProfile:
-    """What one column's cells look like. The profiles of several files add up."""
+    """What one column's cells look like. The profiles of its pieces add up to the whole column's, however it is cut."""
 
     numbers: Tally = field(default_factory=Tally)
     dates: Tally = field(default_factory=Tally)
     words: Tally = field(default_factory=Tally)
     measures: Tally = field(default_factory=Tally)
     """Those of the words that are a number with a unit."""
-    date_formats: tuple[str, ...] = cells.DATE_FORMATS
+    date_fits: tuple[int, ...] = ()
+    """The sets of `DATE_FORMATS` that some date fits, as bits, in the order of their first rows."""
     codes: int = 0
     """How many of the numbers have a leading zero, or too many digits for a float."""
     widths: set[int] = field(default_factory=set)
@@ -59,40 +47,57 @@ class ColumnProfile:
 
     @classmethod
     def of(cls, table: Table, j: int, date_format: str | None) -> Self:
-        profile = cls(date_formats=(date_format,)) if date_format else cls()
-        if table.levels_of(j) is None and j not in table.code_like():
-            column = table.column(j)
-            present = column[~np.isnan(column)]
-            profile.numbers = Tally(len(present), set(map(hash, np.unique(present)[:1000].tolist())))
-            return profile
-        codes, levels = table.spellings(j)
-        for level, count in zip(levels, np.bincount(codes, minlength=len(levels)), strict=True):
-            cell = cells.key(level)
-            if count and not cells.is_missing(cell):
-                tally = profile._tally_for(cell, table.decimal)
-                tally.count(cell, int(count))
-                if tally is profile.words and cells.has_unit(cell):
-                    profile.measures.count(cell, int(count))
-                if tally is profile.numbers:
-                    profile.widths.add(len(cell))
-                    profile.codes += int(count) if _is_code(cell) else 0
-        return profile
+        levels = table.levels_of(j)
+        if levels is None:
+            # By their spellings, since in another piece the same numbers may be text, or have leading zeros.
+            codes, spelled = table.spellings(j, with_markers=False)
+            levels = Levels.of(spelled).replace(".", table.decimal)
+        else:
+            codes = table.codes(j)
+        counts = np.bincount(codes, minlength=len(levels))[: len(levels)]
+        if isinstance(levels, Timestamps):
+            days = levels.days()
+            is_date = (counts > 0) & ~np.isnan(days)
+            fits = (cells.all_fit(cells.DATE_FORMATS),) if is_date.any() else ()
+            return cls(dates=Tally.of(hash_numbers(days[is_date]), counts[is_date]), date_fits=fits)
+        keys = Levels.of(levels).as_keys()
+        present = np.flatnonzero((counts > 0) & ~keys.matches(_MISSING))
+        return cls._of_keys(keys.take(present), counts[present], table.decimal, date_format)
 
-    def _tally_for(self, cell: str, decimal: str) -> Tally:
-        if cell.isascii() and cell.isdecimal():
-            return self.numbers
-        if cells.number(cell, decimal) is None and cells.is_meant_as_date(cell):
-            if fitting := tuple(form for form in self.date_formats if cells.date(cell, form) is not None):
-                self.date_formats = fitting
-            if fitting or any(cells.date(cell, form) is not None for form in cells.DATE_FORMATS):
-                return self.dates
-        return self.numbers if cells.is_meant_as_number(cell, decimal) else self.words
+    @classmethod
+    def _of_keys(cls, keys: Levels, counts: Array, decimal: str, date_format: str | None) -> Self:
+        def matching(pattern: re.Pattern[str], among: Array) -> Array:
+            found = among.copy()
+            found[among] = keys.take(np.flatnonzero(among)).matches(pattern)
+            return found
+
+        values, fits = np.full(len(keys), np.nan), np.zeros(len(keys), int)
+        rows = np.flatnonzero(keys.matches(cells.NUMBER_CHARACTERS))
+        values[rows] = keys.take(rows).numbers(decimal)
+        rows = np.flatnonzero(matching(cells.DATE, np.isnan(values)))
+        values[rows], fits[rows] = keys.take(rows).dates(cells.DATE_FORMATS + ((date_format,) if date_format else ()))
+
+        is_date, is_unread = fits > 0, np.isnan(values)
+        is_word = is_unread & ~matching(cells.DIGITS_OR_SPREADSHEET_ERROR, is_unread)
+        is_number = ~is_date & ~is_word
+        is_long = matching(_LONG_INTEGER, is_number & (abs(values) >= LARGEST_EXACT))
+        is_code = is_long | matching(_ZERO_PADDED, is_number & ~is_long)
+
+        # Dates go by their value, since another piece may hold them as timestamps.
+        hashes = hash_numbers(values)
+        hashes[~is_date] = hash_texts(keys.take(np.flatnonzero(~is_date)))
+        kinds = is_number, is_date, is_word, matching(cells.MEASURE, is_word)
+        numbers, dates, words, measures = (Tally.of(hashes[is_kind], counts[is_kind]) for is_kind in kinds)
+        sets, first_rows = np.unique(fits[is_date], return_index=True)
+        widths = set(np.flatnonzero(np.bincount(keys.take(np.flatnonzero(is_number)).lengths())).tolist())
+        date_fits = tuple(sets[first_rows.argsort()].tolist())
+        return cls(numbers, dates, words, measures, date_fits, int(counts[is_code].sum()), widths)
 
     def __add__(self, other: Self) -> "ColumnProfile":
         tallies = self.numbers + other.numbers, self.dates + other.dates, self.words + other.words
-        shared = tuple(form for form in self.date_formats if form in other.date_formats)
+        date_fits = tuple(dict.fromkeys(self.date_fits + other.date_fits))
         measures, codes = self.measures + other.measures, self.codes + other.codes
-        return ColumnProfile(*tallies, measures, shared or self.date_formats, codes, self.widths | other.widths)
+        return ColumnProfile(*tallies, measures, date_fits, codes, self.widths | other.widths)
 
     @property
     def has_codes(self) -> bool:
@@ -102,45 +107,40 @@ class ColumnProfile:
     @property
     def is_boolean(self) -> bool:
         is_all_words = self.words.cells > 0 and self.numbers.cells == self.dates.cells == 0
-        return is_all_words and self.words.distinct <= {_checksum("true"), _checksum("false")}
+        return is_all_words and self.words.is_within(["true", "false"])
 
     def has_word_labels(self, most_values: int) -> bool:
         """Whether the words among a few numbers recur, as 3+ does among 1 and 2. A typing slip would not."""
-        words = self.words.distinct - set(map(_checksum, cells.NUMBER_WORDS))
-        is_few = len((self.numbers + self.words).distinct) <= most_values
-        return is_few and bool(words) and self.words.cells >= STRAY_WORD * len(self.words.distinct)
+        is_few = (self.numbers + self.words).distinct <= most_values
+        has_labels = not self.words.is_within(list(cells.NUMBER_WORDS))
+        return is_few and has_labels and self.words.cells >= STRAY_WORD * self.words.distinct
 
     @property
     def mostly_differs(self) -> bool:
         values = self.numbers + self.words
-        return len(values.distinct) > max(10, 0.8 * values.cells)
+        return values.distinct > max(10, 0.8 * values.cells)
 
     @property
     def kind(self) -> str:
         values = self.dates if self.dates.cells > self.numbers.cells else self.numbers
-        distinct = len(self.words.distinct)
-        if values.cells >= self.words.cells or len(values.distinct) > distinct:
+        distinct = self.words.distinct
+        if values.cells >= self.words.cells or values.distinct > distinct:
             return "date" if values is self.dates else "number"
-        if len(self.measures.distinct) > max(10, distinct / 2):
+        if self.measures.distinct > max(10, distinct / 2):
             return "number"
         return "identifier" if distinct > max(10, 0.8 * self.words.cells) else "category"
 
     def date_format(self, where: str) -> str:
-        day_first = set(self.date_formats) & set(cells.DAY_FIRST)
-        month_first = set(self.date_formats) & set(cells.MONTH_FIRST)
-        if day_first and month_first and self.date_formats[0] in day_first:
+        """The first that all dates fit. A date that fits none of those that are left is a stray, and is passed over."""
+        shared = reduce(lambda left, fits: left & fits or left, self.date_fits, cells.all_fit(cells.DATE_FORMATS))
+        formats = [form for place, form in enumerate(cells.DATE_FORMATS) if shared >> place & 1]
+        day_first, month_first = set(formats) & set(cells.DAY_FIRST), set(formats) & set(cells.MONTH_FIRST)
+        if day_first and month_first and formats[0] in day_first:
             raise InputError(
                 f"{where}: the dates may be day first or month first; "
                 f"pass --date-format {min(day_first)} or {min(month_first)}"
             )
-        return self.date_formats[0]
-
-
-def _is_code(cell: str) -> bool:
-    digits = cell.removeprefix("-")
-    if not digits.isdecimal():
-        return False
-    return (len(cell) > 1 and cell[0] == "0") or (len(digits) >= _LONG and float(digits) >= LARGEST_EXACT)
+        return formats[0]
 
 
 def learn_kinds(parts: Parts[Part], settled: dict[int, str], kept: set[int], options: Options) -> dict[int, str]:
@@ -156,7 +156,7 @@ def learn_kinds(parts: Parts[Part], settled: dict[int, str], kept: set[int], opt
 
     def kind_of(table: Table, j: int, profile: ColumnProfile) -> str:
         if profile.kind == "date":
-            return profile.date_format(f"{table.source}, {table.label(j)}")
+            return options.date_format or profile.date_format(f"{table.source}, {table.label(j)}")
         if options.encoding_version > 1 and profile.is_boolean:
             return "number"
         if j in kept:

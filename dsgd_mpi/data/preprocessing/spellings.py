@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -43,8 +44,8 @@ def folded(spelling: str) -> str:
     return loose(spelling)
 
 
-def count_spellings(table: Table, j: int, rows: Array | slice = slice(None)) -> Counter[str]:
-    codes, spelled = table.spellings(j)
+def count_spellings(table: Table, j: int, rows: Array | slice = slice(None), with_markers: bool = True) -> Counter[str]:
+    codes, spelled = table.spellings(j, with_markers)
     counts: Counter[str] = Counter()
     for spelling, count in zip(spelled, np.bincount(codes[rows], minlength=len(spelled)).tolist(), strict=True):
         if count:
@@ -95,9 +96,7 @@ def _is_label(marker: str, counts: Counter[str], rule: str | None) -> bool:
 
 def match_spellings(spelled: Iterable[str], names: Sequence[str]) -> Array:
     """For each spelling, its place among `names`, or -1."""
-    place_of = {name: place for place, name in enumerate(names)}
-    alike = group_alike(names)
-    same_number = group_alike(names, folded)
+    place_of, alike, same_number = _index(tuple(names))
 
     def place(spelling: str) -> int:
         for exact in (spelling, spelling.removesuffix(".")):
@@ -112,9 +111,16 @@ def match_spellings(spelled: Iterable[str], names: Sequence[str]) -> Array:
     return np.array([place(tidy(spelling)) for spelling in spelled], np.int32)
 
 
+@lru_cache(maxsize=256)
+def _index(names: tuple[str, ...]) -> tuple[dict[str, int], dict[str, list[str]], dict[str, list[str]]]:
+    """Each name's place, and the names by their loose and their folded form. All pieces of a file need the same."""
+    return {name: place for place, name in enumerate(names)}, group_alike(names), group_alike(names, folded)
+
+
 def category_codes(table: Table, j: int, names: Sequence[str]) -> Array:
     """Each row's place among `names`, or -1."""
-    codes, spelled = table.spellings(j)
+    markers_differ = len(set(match_spellings(cells.MISSING, names).tolist())) > 1
+    codes, spelled = table.spellings(j, with_markers=markers_differ)
     return np.asarray(match_spellings(spelled, names)[codes])
 
 

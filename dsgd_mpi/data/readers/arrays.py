@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,14 @@ import numpy as np
 
 from ...arrays import Array, is_sparse
 from ...errors import InputError, listing
+from ..levels import Levels, Timestamps, is_worth_arrow
 from ..table import LARGEST_EXACT, OnDisk, Original, Table
 from .text import reading
 
 _NUMERIC = "biuf"
 _ROWS_JUDGED = 1000
+_ARROW_TEXT = ("String", "Categorical", "string", "large_string", "string_view")  # as polars and pyarrow call it
+_DAYS_OR_CLOCKS = ("D", "m", "s", "ms", "us", "ns")  # numpy spells its other units as 2024-01, say, which is no date
 
 
 def from_python(values: Any, source: str) -> Table:
@@ -95,6 +99,11 @@ def _from_columns(columns: list[Any], source: str) -> Table:
     cells, levels = np.empty((len(columns[0]) if columns else 0, len(columns)), order="F"), {}
     integers, strings, booleans = {}, set(), set()
     for j, column in enumerate(columns):
+        if is_worth_arrow(len(column)) and (encoded := _encode_in_bulk(column, cells[:, j])):
+            levels[j], are_strings = encoded
+            if are_strings:
+                strings.add(j)
+            continue
         rows: Any = slice(None)
         if hasattr(column, "factorize") and column.dtype.name in ("str", "string", "category"):
             rows, column = column.factorize(use_na_sentinel=False)  # so that each text is looked at once
@@ -114,9 +123,48 @@ def _from_columns(columns: list[Any], source: str) -> Table:
             codes: dict[str, int] = {}
             texts = values.astype(str).tolist() if values.dtype.kind in "MS" else values.tolist()
             values = np.array([np.nan if text is None else codes.setdefault(str(text), len(codes)) for text in texts])
-            levels[j] = list(codes)
+            levels[j] = Levels.of(list(codes))
             if all(isinstance(text, str) or str(text) in ("None", "nan", "<NA>") for text in texts):
                 strings.add(j)
         cells[:, j] = values[rows]
     original = Original(integers=integers, strings=frozenset(strings), booleans=frozenset(booleans))
     return Table.of(source, cells, levels=levels, original=original)
+
+
+def _encode_in_bulk(column: Any, out: Array) -> tuple[Sequence[str], bool] | None:
+    """For timestamps and Arrow's strings: write the codes, and return the levels and whether they count as strings.
+
+    Both are what a loop over the column as a numpy array gives, because checkpoints are matched by their digest.
+    """
+    kind: Any = column.dtype if hasattr(column, "dtype") else getattr(column, "type", None)
+    if hasattr(column, "factorize"):
+        if getattr(kind, "tz", None):
+            out[:], distinct = column.factorize(use_na_sentinel=False)
+            return Timestamps.of(distinct.tz_convert(None).to_numpy(), distinct, _each_as_text), False
+        if kind.name in ("str", "string") and kind.storage != "python":
+            return _decode(column.array.__arrow_array__().fill_null(str(kind.na_value)), out), True
+    elif str(kind) in _ARROW_TEXT:
+        return _decode(column, out), True
+    values = np.asarray(column[:1])
+    if values.dtype.kind != "M" or np.datetime_data(values.dtype)[0] not in _DAYS_OR_CLOCKS:
+        return None
+    moments, first_rows, codes = np.unique(np.asarray(column).view(np.int64), return_index=True, return_inverse=True)
+    order = np.argsort(first_rows)
+    out[:], moments = np.argsort(order)[codes], moments[order].view(values.dtype)
+    return Timestamps.of(moments, moments, _datetime64_as_text), True
+
+
+def _decode(strings: Any, out: Array) -> Sequence[str]:
+    import pyarrow as pa
+
+    from .columns import decode
+
+    return decode(pa.chunked_array(strings), out) or []
+
+
+def _each_as_text(values: Any) -> Levels:
+    return Levels.of(list(map(str, values)))
+
+
+def _datetime64_as_text(moments: Array) -> Levels:
+    return Levels.of(moments.astype(str).tolist())
