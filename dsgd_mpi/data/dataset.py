@@ -277,7 +277,9 @@ def _describe_merges(data_sets: list[Parts[Part]], encoding: Encoding) -> list[s
         if target and target.is_text and part.target:
             columns.append((part.target, 0, [str(label) for label in target.classes or ()]))
         return [
-            (table.label(j), merge) for table, j, names in columns for merge in merges(count_spellings(table, j), names)
+            (table.label(j), merge)
+            for table, j, names in columns
+            for merge in merges(count_spellings(table, j, with_markers=False), names)
         ]
 
     by_column = defaultdict(set)

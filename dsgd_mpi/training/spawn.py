@@ -96,7 +96,7 @@ def _packed(request: Request, options: Options, folder: Path) -> dict[str, Any]:
                 "table": saved(read.matrix),
                 "source": read.source,
                 "names": read.names,
-                "levels": [*read.levels.items()],
+                "levels": [(j, list(levels)) for j, levels in read.levels.items()],
                 "integers": [(j, saved(column)) for j, column in read.original.integers.items()],
                 "strings": [*read.original.strings],
                 "booleans": [*read.original.booleans],

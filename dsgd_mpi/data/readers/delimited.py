@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from io import BytesIO, StringIO
@@ -19,6 +19,7 @@ from ...arrays import Array
 from ...errors import InputError, counted
 from ...options import Options
 from ..cells import MISSING, is_value, key
+from ..levels import Levels, Timestamps
 from ..table import Original, Spellings, Table
 from .arrow import as_table
 from .columns import as_spellings
@@ -99,7 +100,7 @@ def _original(table: Table, text: bytes, dialect: Dialect, rows: Array, start: i
     def typed(j: int) -> Spellings:
         codes, spelled = as_spellings(as_text().column(start + j))
         if j not in table.levels:
-            spelled = [spelling.replace(dialect.decimal, ".") for spelling in spelled]
+            spelled = Levels.of(spelled).replace(dialect.decimal, ".")
         return codes[rows], spelled
 
     def has_code(j: int) -> bool:
@@ -165,8 +166,8 @@ def _with_tabs(text: bytes, separator: str) -> bytes:
 def _refuse_open_quotes(table: Table, dialect: Dialect, has_odd_quote: bool) -> None:
     """A stray quote makes one cell of all the lines up to the next, and the parser sees nothing wrong."""
     for j, levels in table.levels.items():
-        for code, level in enumerate(levels):
-            if swallowed := [line for line in level.split("\n")[1:] if line]:
+        for code in [] if isinstance(levels, Timestamps) else Levels.of(levels).containing("\n"):
+            if swallowed := [line for line in levels[code].split("\n")[1:] if line]:
                 are_rows = [line.count(dialect.separator) == dialect.width - 1 for line in swallowed]
                 if all(are_rows) and (has_odd_quote or len(swallowed) > 2):
                     cell = table.at(int(np.argmax(table.matrix[:, j] == code)), j)
@@ -204,7 +205,7 @@ def _trimmed(table: Table, names: list[str] | None, known: ModelHints | None) ->
     return trimmed, start
 
 
-def _ends_in_totals(cells: Array, levels: dict[int, list[str]], words: set[str]) -> bool:
+def _ends_in_totals(cells: Array, levels: Mapping[int, Sequence[str]], words: set[str]) -> bool:
     """Whether the last row's first word is Total or the like, as no other row's is."""
     if len(cells) < 3 or not (texts := [j for j in levels if not np.isnan(cells[-1, j])]):
         return False
