@@ -28,7 +28,7 @@ def renumbered(table: Table, first_index: int | None, width: int, used: Array | 
         values, columns = values[is_known], columns[is_known]
         starts = np.append(0, np.cumsum(is_known))[starts].astype(starts.dtype)
     cells = sparse.csr_array((values, columns, starts), (len(table), width))
-    return Table.of(table.source, cells, place=table.place, notes=table.notes, first_index=first_index)
+    return Table(table.source, cells, place=table.place, notes=table.notes, first_index=first_index)
 
 
 def used_columns(tables: Parts[Table]) -> Array | None:

@@ -97,7 +97,7 @@ def _packed(request: Request, options: Options, folder: Path) -> dict[str, Any]:
                 "table": saved(read.matrix),
                 "source": read.source,
                 "names": read.names,
-                "levels": [*read.levels.items()],
+                "levels": [(j, list(levels)) for j, levels in read.levels.items()],
                 "integers": [(j, saved(column)) for j, column in read.original.integers.items()],
                 "strings": [*read.original.strings],
                 "booleans": [*read.original.booleans],
@@ -141,7 +141,7 @@ def _unpacked(entry: dict[str, Any]) -> Any:
             integers=dict(entry["integers"]), strings=frozenset(entry["strings"]), booleans=frozenset(entry["booleans"])
         )
         levels = dict(entry["levels"])
-        return Table.of(entry["source"], entry["table"], names=entry["names"], levels=levels, original=original)
+        return Table(entry["source"], entry["table"], names=entry["names"], levels=levels, original=original)
     return entry
 
 

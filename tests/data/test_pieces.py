@@ -141,7 +141,7 @@ def test_a_folder_of_parts_is_the_table(kind):
     assert_same_model(parts, whole)
     assert_same_run(train("table/part.*", **STEPS), parts)
     assert parts.predict("table").tolist() == pytest.approx(whole.predict(frame).tolist())
-    assert_same_run(resume("run", max_steps=60), train("table", **STEPS | {"max_steps": 60}))
+    assert_array_equal(resume("run", max_steps=60).parameters, train("table", **STEPS | {"max_steps": 60}).parameters)
     next(Path("table").glob("part.4.*")).unlink()
     with pytest.raises(ValueError, match="has changed"):
         resume("run", max_steps=70)

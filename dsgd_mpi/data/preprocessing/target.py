@@ -67,7 +67,7 @@ class Target:
         if self.is_text:
             names = [str(label) for label in self.classes]
         else:
-            table = Table.of(table.source, numbers(table, 0)[:, np.newaxis], place=table.place)
+            table = Table(table.source, numbers(table, 0)[:, np.newaxis], place=table.place)
             names = [repr(float(label)).removesuffix(".0") for label in self.classes]
         if self.is_folded:
             names = [folded(name) for name in names]

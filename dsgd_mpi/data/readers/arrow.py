@@ -1,6 +1,7 @@
 """Arrow's columns as a `Table`'s: from parsed CSV, Parquet and Feather."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ def as_table(source: str, parsed: Any) -> Table:
     for j, column in enumerate(parsed.columns):
         if (texts := decode(column, cells[:, j])) is not None:
             levels[j] = texts
-    return Table.of(source, cells, levels=levels)
+    return Table(source, cells, levels=levels)
 
 
 def parquet_pieces(path: Path, how: Reading) -> list[Piece]:
@@ -91,10 +92,10 @@ def _typed(path: Path, schema: Any, names: list[str], rows: Any, first_row: int)
             integers[j] = np.from_dlpack(column.fill_null(0).combine_chunks())
         if pa.types.is_boolean(kind):
             booleans.add(j)
-    details = {"names": names, "levels": levels, "unreadable": unreadable, "place": rows_from(first_row)}
     notes = [] if len(names) == len(schema) else ["left out the index"]
     original = Original(integers=integers, strings=frozenset(strings), booleans=frozenset(booleans))
-    return Source(Table.of(str(path), cells, notes=notes, original=original, **details))
+    table = Table(str(path), cells, names=names, levels=levels, place=rows_from(first_row), notes=notes)
+    return Source(replace(table, original=original, unreadable=unreadable))
 
 
 def _is_string(kind: Any) -> bool:

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from io import BytesIO
@@ -16,6 +16,7 @@ import pyarrow as pa
 from ...arrays import Array
 from ...errors import InputError, counted
 from ..cells import is_value, key
+from ..levels import Levels, Timestamps
 from ..table import Original, Spellings, Table
 from .arrow import as_table
 from .columns import as_spellings
@@ -132,7 +133,7 @@ class Delimited:
         def typed(j: int) -> Spellings:
             codes, spelled = as_spellings(column(j))
             if j not in texts:
-                spelled = [spelling.replace(decimal, ".") for spelling in spelled]
+                spelled = Levels.of(spelled).replace(decimal, ".")
             return np.delete(codes, blank).astype(np.int32), spelled
 
         def has_code(j: int) -> bool:
@@ -169,7 +170,7 @@ class Delimited:
             return codes[:rows], spelled
 
         trimmed = replace(
-            Table.of(table.source, cells[:, start:stop], decimal=table.decimal, place=table.place),
+            Table(table.source, cells[:, start:stop], decimal=table.decimal, place=table.place),
             names=names and [name or str(j + 1) for j, name in enumerate(names[start:stop])],
             levels={j - start: levels for j, levels in table.levels.items() if start <= j < stop},
             notes=notes,
@@ -235,15 +236,15 @@ def _may_hold_codes(text: bytes, dialect: Dialect) -> bool:
 def _refuse_open_quotes(table: Table, dialect: Dialect, text: bytes) -> None:
     """A stray quote makes one cell of all the lines up to the next, and the parser sees nothing wrong."""
     for j, levels in table.levels.items():
-        for code, level in enumerate(levels):
-            if swallowed := [line for line in level.split("\n")[1:] if line]:
+        for code in [] if isinstance(levels, Timestamps) else Levels.of(levels).containing("\n"):
+            if swallowed := [line for line in levels[code].split("\n")[1:] if line]:
                 are_rows = [line.count(dialect.separator) == dialect.width - 1 for line in swallowed]
                 if all(are_rows) and (len(swallowed) > 2 or text.count(b'"') % 2):
                     cell = table.at(int(np.argmax(table.matrix[:, j] == code)), j)
                     raise InputError(f"{cell}: a quote left open takes in {counted(len(swallowed), 'further line')}")
 
 
-def _ends_in_totals(cells: Array, levels: dict[int, list[str]], words: set[str]) -> bool:
+def _ends_in_totals(cells: Array, levels: Mapping[int, Sequence[str]], words: set[str]) -> bool:
     """Whether the last row's first word is Total or the like, as no other row's is."""
     if len(cells) < 3 or not (texts := [j for j in levels if not np.isnan(cells[-1, j])]):
         return False

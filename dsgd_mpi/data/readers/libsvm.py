@@ -78,8 +78,8 @@ def libsvm_pieces(lines: Lines, opening: bytes, how: Reading) -> list[Piece]:
         if weights is not None and len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
             raise InputError(f"{path}, {place(wrong[0])}: the weight in label:weight must be a non-negative number")
         notes = ["read the start of each line as label:weight"] if weighted else []
-        features = Table.of(str(path), matrix, place=place, first_index=first_index, notes=notes)
-        target = Table.of(str(path), labels[:, np.newaxis], names=["label"], place=place)
+        features = Table(str(path), matrix, place=place, first_index=first_index, notes=notes)
+        target = Table(str(path), labels[:, np.newaxis], names=["label"], place=place)
         return [Source(features, target if labelled or weighted else None, weights)]
 
     return [partial(read, span) for span in lines.spans]

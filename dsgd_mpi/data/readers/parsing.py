@@ -62,7 +62,7 @@ def _with_tabs(text: bytes, separator: str) -> bytes:
 
 
 def parse_regular(text: bytes, dialect: Dialect, like: Any, threads: int) -> Any:
-    """As `parse`, if every line is a full row and has numbers where the schema `like` has them. Otherwise None.
+    """As `parse`, if every line is a full row and has the types of the schema `like`. Otherwise None.
 
     polars takes half the time. But it pads a short row and is strict about quotes, and only a large file pays for its
     import.
@@ -76,7 +76,7 @@ def parse_regular(text: bytes, dialect: Dialect, like: Any, threads: int) -> Any
     if separator in (" ", dialect.decimal) or dialect.width == 1 or (has_quotes and f'{separator} "'.encode() in text):
         return None
     are_numbers = [kind in (pa.int64(), pa.float64(), pa.null()) for kind in like.types]
-    with suppress(pl.exceptions.PolarsError):
+    with suppress(pl.exceptions.PolarsError, pa.ArrowInvalid, pa.ArrowNotImplementedError):
         frame = pl.read_csv(
             text,
             has_header=False,
@@ -92,7 +92,11 @@ def parse_regular(text: bytes, dialect: Dialect, like: Any, threads: int) -> Any
             inside = frame.select(pl.col(pl.String).str.count_matches(separator, literal=True).sum())
             if _count(text, separator) != len(frame) * (dialect.width - 1) + sum(column.item() for column in inside):
                 return None
-        return pa.table(frame)
+        columns = pa.table(frame)
+        for j, kind in enumerate(like.types):
+            if pa.types.is_temporal(kind):
+                columns = columns.set_column(j, str(j), columns[j].cast(pa.large_string()).cast(kind))
+        return columns
     return None
 
 

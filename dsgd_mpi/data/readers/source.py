@@ -155,4 +155,4 @@ def read_example(name: str) -> Table:
         cells = np.column_stack([np.loadtxt(folder / f"diabetes_{part}.csv.gz") for part in ("data_raw", "target")])
     else:
         cells = np.loadtxt(folder / f"{name.replace('-', '_')}.csv", delimiter=",", skiprows=1)
-    return Table.of(f"example:{name}", cells)
+    return Table(f"example:{name}", cells)
