@@ -1,6 +1,6 @@
 """The ranks of a run, in the case where there is one. `mpi.py` has the general case."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
@@ -104,9 +104,12 @@ class Communicator:
         """On the coordinator, all ranks' values as they come. No rank waits for another to take its next."""
         return iter(values)
 
-    def gather_rows(self, rows: Array, counts: Sequence[int]) -> Array:
-        """On the coordinator, all ranks' rows in order; rank r brings `counts[r]` of them."""
-        return rows
+    def send(self, value: object, rank: int) -> None:
+        """Any object to another rank, which calls `receive`. Only those two take part."""
+        raise NotImplementedError
+
+    def receive(self, rank: int) -> Any:
+        raise NotImplementedError
 
     def reduce_sum(self, values: Array) -> Array:
         """On the coordinator, the sum over ranks, in an order that MPI chooses."""

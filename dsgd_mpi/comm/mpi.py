@@ -5,7 +5,6 @@ caller. So whatever may have to wait is started without blocking and then awaite
 """
 
 import ctypes
-import math
 import os
 import pickle
 import threading
@@ -19,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 from mpi4py import MPI
-from mpi4py.util import dtlib, pkl5
+from mpi4py.util import dtlib
 
 from ..arrays import Array
 from ..errors import InputError
@@ -36,7 +35,8 @@ if TYPE_CHECKING:
 _FOR_A_RANK = 0.02
 _FOR_A_TRANSFER = 1.0
 _QUICK_POLLS = 50
-_LONGEST_MESSAGE = 1 << 30  # MPI counts in 32 bits
+_LONGEST_MESSAGE = 1 << 30  # in bytes; before MPI 4, counts have 32 bits
+_LONGEST_COPY = 1 << 13  # a longer array in an object is sent from where it lies
 
 
 class MpiCommunicator(Communicator):
@@ -125,36 +125,31 @@ class MpiCommunicator(Communicator):
         return self.mpi.Iallreduce(MPI.IN_PLACE, extremes, MPI.MAX), lambda: bool(extremes[0] == -extremes[1])
 
     def bcast(self, value: T) -> T:
-        arrays: list[pickle.PickleBuffer] = []  # sent from where they lie
-        pickled = pickle.dumps(value if self.is_root else None, 5, buffer_callback=arrays.append)
-        pickled, sizes = self.allgather((pickled, [array.raw().nbytes for array in arrays]))[0]
-        buffers = [array.raw() for array in arrays] if self.is_root else [np.empty(n, np.uint8).data for n in sizes]
-        for view in buffers:
-            for start in range(0, len(view), _LONGEST_MESSAGE):
-                self.wait([self.mpi.Ibcast(view[start : start + _LONGEST_MESSAGE])], _FOR_A_TRANSFER)
-        return value if self.is_root else cast(T, pickle.loads(pickled, buffers=buffers))
+        return self._bcast_from(0, value)
 
     def allgather(self, value: T) -> list[T]:
         own = pickle.dumps(value)
         size, sizes = np.array([len(own)]), np.empty(self.size, np.int64)
         self.wait([self.mpi.Iallgather(size, sizes)])
+        if sizes.sum() > _LONGEST_MESSAGE:
+            return [pickle.loads(self._bcast_from(rank, own)) for rank in range(self.size)]
         gathered = np.empty(sizes.sum(), np.uint8)
         self.wait([self.mpi.Iallgatherv([own, MPI.BYTE], [gathered, sizes.tolist(), MPI.BYTE])], _FOR_A_TRANSFER)
         return [pickle.loads(each.data) for each in np.split(gathered, np.cumsum(sizes)[:-1])]
 
     def scatter(self, values: Iterable[T]) -> T:
         if not self.is_root:
-            return cast(T, self._receive(0))
+            return cast(T, self.receive(0))
         remaining = iter(values)
         own = next(remaining)
         for rank, value in enumerate(remaining, start=1):
-            self._send(value, rank)
+            self.send(value, rank)
         return own
 
     def gather(self, value: T) -> list[T]:
         if self.is_root:
-            return [value, *map(self._receive, range(1, self.size))]
-        self._send(value, 0)
+            return [value, *map(self.receive, range(1, self.size))]
+        self.send(value, 0)
         return []
 
     def stream(self, values: Iterable[T]) -> Iterator[T]:
@@ -179,25 +174,24 @@ class MpiCommunicator(Communicator):
             self._until(lambda: self.mpi.Iprobe(MPI.ANY_SOURCE, Tag.STREAM), _FOR_A_RANK)
             yield from arrived()
 
-    def gather_rows(self, rows: Array, counts: Sequence[int]) -> Array:
-        width = math.prod(rows.shape[1:])
-        gathered = np.empty((sum(counts) if self.is_root else 0, *rows.shape[1:]), rows.dtype)
-        own, sizes = np.ascontiguousarray(rows), [count * width for count in counts]
-        self.wait([self.mpi.Igatherv(own, (gathered, sizes) if self.is_root else None)])
-        return gathered
+    def send(self, value: object, rank: int) -> None:
+        self._send_object(value, lambda piece: self.mpi.Isend(piece, rank, Tag.OBJECT))
+
+    def receive(self, rank: int) -> Any:
+        return self._receive_object(lambda piece: self.mpi.Irecv(piece, rank, Tag.OBJECT))
 
     def reduce_sum(self, values: Array) -> Array:
-        sent, received = (MPI.IN_PLACE, values) if self.is_root else (values, None)
-        self.wait([self.mpi.Ireduce(sent, received)])
+        for piece in _pieces(values):
+            sent, received = (MPI.IN_PLACE, piece) if self.is_root else (piece, None)
+            self.wait([self.mpi.Ireduce(sent, received)])
         return values
 
     def allreduce_sum(self, values: Array) -> None:
-        flat = values.ravel()
-        for start in range(0, len(flat), _LONGEST_MESSAGE):
-            self.wait([self.mpi.Iallreduce(MPI.IN_PLACE, flat[start : start + _LONGEST_MESSAGE])], _FOR_A_TRANSFER)
+        for piece in _pieces(values):
+            self.wait([self.mpi.Iallreduce(MPI.IN_PLACE, piece)], _FOR_A_TRANSFER)
 
     def bcast_array(self, values: Array) -> None:
-        self.wait([self.mpi.Ibcast(values)])
+        self.wait([self.mpi.Ibcast(piece) for piece in _pieces(values)])
 
     def start_max(self, values: Array) -> Callable[[], Array]:
         request = self.mpi.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
@@ -209,22 +203,28 @@ class MpiCommunicator(Communicator):
         return collect
 
     def init_exchanges(self, exchanges: list[tuple[Array, list[Route]]], size: int, label: str = "") -> "Requests":
-        tag = _tag_of(label)
         element = dtlib.from_numpy_dtype(exchanges[0][0].dtype)
         self._cleanup.callback(element.Free)
 
-        def rows_of(buffer: Array, rows: Array) -> tuple[Array, int, MPI.Datatype]:
-            """One message of several rows, which MPI takes from where they lie."""
+        def message(buffer: Array, rows: Array, first: int, count: int) -> tuple[Array, int, MPI.Datatype]:
+            """Some columns of several rows, which MPI takes from where they lie."""
             if len(rows) == 1:
-                return buffer[rows[0]], size, element
-            row_type = element.Create_hindexed_block(size, (rows * buffer.strides[0]).tolist()).Commit()
+                return buffer[rows[0], first:], count, element
+            places = rows * buffer.strides[0] + first * buffer.itemsize
+            row_type = element.Create_hindexed_block(count, places.tolist()).Commit()
             self._cleanup.callback(row_type.Free)
             return buffer, 1, row_type
 
         def requests_for(buffer: Array, routes: list[Route]) -> list[MPI.Prequest]:
-            sends = [(self.mpi.Send_init, route.sent, route.rank) for route in routes]
-            receives = [(self.mpi.Recv_init, route.received, route.rank) for route in routes]
-            return [make(rows_of(buffer, rows), rank, tag) for make, rows, rank in sends + receives if len(rows)]
+            sends = [(self.mpi.Send_init, route.sent, route.rank) for route in routes if len(route.sent)]
+            receives = [(self.mpi.Recv_init, route.received, route.rank) for route in routes if len(route.received)]
+            requests = []
+            for make, rows, rank in sends + receives:
+                columns = max(1, _LONGEST_MESSAGE // (len(rows) * buffer.itemsize))
+                for first in range(0, size, columns):
+                    tag = _tag_of(f"{label} from {first}")  # MPI may start the pieces in any order
+                    requests.append(make(message(buffer, rows, first, min(columns, size - first)), rank, tag))
+            return requests
 
         return self._for_compiled_code([requests_for(*exchange) for exchange in exchanges])
 
@@ -241,7 +241,9 @@ class MpiCommunicator(Communicator):
 
     def init_allreduce(self, values: Array) -> "Requests":
         try:
-            return self._for_compiled_code([[self.mpi.Allreduce_init(MPI.IN_PLACE, values)]])
+            return self._for_compiled_code(
+                [[self.mpi.Allreduce_init(MPI.IN_PLACE, piece) for piece in _pieces(values)]]
+            )
         except NotImplementedError:  # before MPI 4: an exchange with nobody, whose start does the work
             add_up = self._callback(lambda _: self.allreduce_sum(values))
             return self._for_compiled_code([[self.mpi.Send_init(b"", MPI.PROC_NULL)]])._replace(mpi_startall=add_up)
@@ -278,12 +280,39 @@ class MpiCommunicator(Communicator):
         self._cleanup.callback(lambda: function)  # keeps it alive
         return ctypes.cast(function, ctypes.c_void_p).value or 0
 
-    def _send(self, value: object, rank: int) -> None:
-        pkl5.Intracomm(self.mpi).send(value, rank, Tag.OBJECT)  # no copies of arrays, and no 2 GB limit
+    def _bcast_from(self, root: int, value: T) -> T:
+        def start(piece: Array) -> MPI.Request:
+            return self.mpi.Ibcast(piece, root)
 
-    def _receive(self, rank: int) -> Any:
-        self._until(lambda: self.mpi.Iprobe(rank, Tag.OBJECT), _FOR_A_RANK)
-        return pkl5.Intracomm(self.mpi).recv(source=rank, tag=Tag.OBJECT)
+        if self.rank != root:
+            return cast(T, self._receive_object(start))
+        self._send_object(value, start)
+        return value
+
+    def _send_object(self, value: object, start: Callable[[Array], MPI.Request]) -> None:
+        """As its pickle's length and the number of its long arrays; the pickle and their lengths; and those arrays."""
+        arrays: list[Array] = []
+
+        def is_copied(buffer: pickle.PickleBuffer) -> bool:
+            if (view := buffer.raw()).nbytes <= _LONGEST_COPY:
+                return True
+            arrays.append(np.frombuffer(view, np.uint8))
+            return False
+
+        pickled = np.frombuffer(pickle.dumps(value, 5, buffer_callback=is_copied), np.uint8)
+        counts, lengths = np.array([len(pickled), len(arrays)]), np.array([len(each) for each in arrays], np.int64)
+        self._transfer([counts, pickled, lengths, *arrays], start, _FOR_A_TRANSFER)
+
+    def _receive_object(self, start: Callable[[Array], MPI.Request]) -> Any:
+        self._transfer([counts := np.empty(2, np.int64)], start, _FOR_A_RANK)
+        pickled, lengths = np.empty(counts[0], np.uint8), np.empty(counts[1], np.int64)
+        self._transfer([pickled, lengths], start, _FOR_A_TRANSFER)
+        if arrays := [np.empty(length, np.uint8) for length in lengths.tolist()]:
+            self._transfer(arrays, start, _FOR_A_TRANSFER)
+        return pickle.loads(pickled.data, buffers=arrays)
+
+    def _transfer(self, arrays: Sequence[Array], start: Callable[[Array], MPI.Request], patience: float) -> None:
+        self.wait([start(piece) for array in arrays for piece in _pieces(array)], patience)
 
     def _until(self, done: Callable[[], bool], patience: float) -> None:
         waited, then = 0.0, time.perf_counter()
@@ -297,6 +326,12 @@ class MpiCommunicator(Communicator):
                 os.sched_yield()
             else:
                 time.sleep(2e-4)
+
+
+def _pieces(values: Array) -> list[Array]:
+    """Views of a contiguous array, each short enough for one message."""
+    flat, count = values.ravel(), _LONGEST_MESSAGE // values.itemsize
+    return [flat[start : start + count] for start in range(0, len(flat), count)]
 
 
 @cache

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from .. import __version__
-from ..errors import InputError
+from ..errors import InputError, StallError
 
 FORMAT_VERSION = 2
 DRAFT = "draft.partial"
@@ -54,6 +54,8 @@ def replacing(path: Path, just_before: Callable[[], object] = lambda: None) -> I
 def writing(folder: Path, advice: Callable[[], str] = str) -> Iterator[None]:
     try:
         yield
+    except StallError:  # a checkpoint is written while it arrives
+        raise
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror or error}{advice()}") from error
 

@@ -1,12 +1,12 @@
 """State that each worker's module changes by itself, outside the flat vector: a PyTorch module's buffers."""
 
-from itertools import pairwise
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from ..arrays import Array
 from ..comm.communicator import Communicator
+from ..comm.tree import Tree
 from ..models.protocol import Buffers
 from .problem import Problem
 
@@ -27,12 +27,12 @@ class WorkersBuffers:
     def average(self) -> Buffers:
         return {}
 
-    def gather(self) -> list[Buffers]:
-        """On the coordinator, each worker's."""
+    def own(self) -> list[Buffers]:
+        """Those of each of this rank's workers."""
         return []
 
-    def scatter(self, by_worker: list[Buffers]) -> None:
-        """Undo `gather`."""
+    def load(self, own: list[Buffers]) -> None:
+        """Undo `own`."""
 
 
 class ModulesBuffers(WorkersBuffers):
@@ -40,6 +40,7 @@ class ModulesBuffers(WorkersBuffers):
         self._architecture = cast("Torch", problem.architecture)
         self._model = cast("TorchModel", problem.training_model)
         self._comm, self._workers = comm, problem.topology.workers
+        self._tree = Tree.of_workers(comm, self._workers)
         self._initial = comm.bcast(self._architecture.initial_buffers)
 
     def restart(self, buffers: Buffers) -> None:
@@ -49,27 +50,42 @@ class ModulesBuffers(WorkersBuffers):
         self._architecture.buffers = self._initial | buffers
 
     def average(self) -> Buffers:
-        by_worker, average = self.gather(), {}
-        if self._comm.is_root:
-            average = {name: _average([own[name] for own in by_worker if name in own]) for name in by_worker[0]}
-        return self._comm.bcast(average)
+        """Worker 0's where there is no mean."""
+        own, average = self.own(), {}
+        if means := self._tree.reduce_each(lambda worker: _means_of(own[worker]), _merged):
+            average = {
+                name: first if means[name].values is None else means[name].values for name, first in own[0].items()
+            }
+        return self._comm.bcast(cast(Buffers, average))
 
-    def gather(self) -> list[Buffers]:
-        by_rank = self._comm.gather(self._comm.on_each(self._model.workers_buffers))
-        return [own for ranks in by_rank for own in ranks]
+    def own(self) -> list[Buffers]:
+        return self._comm.on_each(self._model.workers_buffers)
 
-    def scatter(self, by_worker: list[Buffers]) -> None:
-        shares = (by_worker[start:stop] for start, stop in pairwise(self._comm.blocks(self._workers)))
-        self._model.start_workers([self._initial | own for own in self._comm.scatter(shares)])
+    def load(self, own: list[Buffers]) -> None:
+        self._model.start_workers([self._initial | buffers for buffers in own])
 
 
 def workers_buffers(problem: Problem, comm: Communicator) -> WorkersBuffers:
     return ModulesBuffers(problem, comm) if problem.architecture.has_buffers else WorkersBuffers()
 
 
-def _average(values: list[Array]) -> Array:
-    """Worker 0's where there is no mean: of whole numbers, which may be indices, or of different shapes."""
-    first = values[0]
-    if not np.issubdtype(first.dtype, np.inexact) or any(each.shape != first.shape for each in values):
-        return first
-    return np.where(np.all(np.equal(values, first), axis=0), first, np.mean(values, axis=0))
+class _Mean(NamedTuple):
+    """Of one buffer, over the workers that have it."""
+
+    values: Array | None
+    """None for whole numbers, which may be indices, and for different shapes."""
+    workers: int
+
+    def merge(self, other: "_Mean") -> "_Mean":
+        a, b, workers = self.values, other.values, self.workers + other.workers
+        if a is None or b is None or a.shape != b.shape:
+            return _Mean(None, workers)
+        return _Mean(np.where(a == b, a, self.workers / workers * a + other.workers / workers * b), workers)
+
+
+def _means_of(buffers: Buffers) -> dict[str, _Mean]:
+    return {name: _Mean(each if np.issubdtype(each.dtype, np.inexact) else None, 1) for name, each in buffers.items()}
+
+
+def _merged(left: dict[str, _Mean], right: dict[str, _Mean]) -> dict[str, _Mean]:
+    return left | {name: left[name].merge(mean) if name in left else mean for name, mean in right.items()}

@@ -8,6 +8,7 @@ import numpy as np
 from .._jit import kind_of, warm_up
 from ..arrays import Array
 from ..comm.communicator import Communicator
+from ..comm.tree import Tree
 from ..data.sharding import ShardedRows
 from ..models.full_pass import Pass, block_sums
 from ..models.penalties import add_penalty_gradient
@@ -15,6 +16,7 @@ from ..models.protocol import Buffers
 from ..runs.progress import Progress
 from ..threads import ALONE, Threads
 from .problem import Problem
+from .reductions import Average, Sums, compile_reductions
 
 _GROUPS = 32
 
@@ -30,6 +32,10 @@ class Evaluation:
     gradient_sq: float
     group_losses: Array | None = None
     """The parts of `loss` that some groups of the rows bring, if the stop rules compare those."""
+
+
+_UNKNOWN = Evaluation(math.nan, np.empty(0), math.nan, np.empty(0), math.nan)
+"""What the ranks other than the coordinator get."""
 
 
 @dataclass(frozen=True)
@@ -56,36 +62,37 @@ class Evaluator:
 
     def __init__(self, problem: Problem, comm: Communicator, progress: Progress, threads: Threads = ALONE) -> None:
         self.problem, self.comm = problem, comm
-        self.workers_by_rank = np.diff(comm.blocks(problem.topology.workers)).tolist()
+        self._workers = Tree.of_workers(comm, problem.topology.workers)
         model, no_blocks = problem.training_model, problem.data.training.blocks[:0]
         warm_up(
             kind_of((model, problem.start)), lambda: block_sums(model, problem.start, no_blocks), progress.compiling
         )
+        if problem.topology.workers > 1:
+            kind = "reductions", kind_of((problem.start,))
+            warm_up(kind, lambda: compile_reductions(problem.start), progress.compiling)
 
         training, validation = problem.data.training, problem.data.validation
         groups = math.ceil(_GROUPS / len(validation.sizes)) if problem.judges_training else 1
         turn = math.ceil(validation.sizes.max() / groups)
         self._passes = {
-            "training": (Pass(model, training.blocks, problem.start, threads), training),
+            "training": (
+                Pass(model, training.blocks, problem.start, threads),
+                Tree(comm, training.blocks_by_rank),
+                training,
+            ),
             "validation": (
                 Pass(problem.validation_model, validation.blocks, problem.start, threads, groups, turn),
+                Tree(comm, validation.blocks_by_rank),
                 validation,
             ),
         }
 
     def check(self, step: int, parameters: Array, with_training: bool) -> Check:
         problem, data = self.problem, self.problem.data
-        all_workers = self.comm.gather_rows(parameters, self.workers_by_rank)
-        average, consensus_error = np.empty_like(problem.start), 0.0
-        if len(all_workers) == 1 == problem.topology.workers:
-            average[:] = all_workers[0]
-        elif self.comm.is_root:
-            # Measured from worker 0, so that workers who agree average to exactly their point.
-            spread = all_workers - all_workers[0]
-            shift = spread.sum(axis=0) / len(spread)
-            spread -= shift
-            average = all_workers[0] + shift
-            consensus_error = float(np.vdot(spread, spread)) / len(spread)
+        if pooled := self._workers.reduce(lambda own: Average.of(parameters[own]), Average.merge):
+            average, consensus_error = pooled.point, pooled.squares / pooled.workers
+        else:
+            average, consensus_error = np.empty_like(problem.start), math.nan
         if _is_distributed(data.validation) or (with_training and _is_distributed(data.training)):
             self.comm.bcast_array(average)
 
@@ -99,14 +106,15 @@ class Evaluator:
         return self._evaluate("training", x)
 
     def _evaluate(self, which: str, x: Array) -> Evaluation:
-        own_pass, rows = self._passes[which]
-        sums = own_pass.sums(x)
-        if _is_distributed(rows):
-            sums = self.comm.gather_rows(sums, rows.blocks_by_rank)
-        mean, penalty = sums.sum(axis=0) / rows.total, self.problem.penalty
-        loss_gradient, loss = mean[: len(x)], float(mean[len(x) :].sum())
+        own_pass, tree, rows = self._passes[which]
+        blocks = own_pass.sums(x)
+        sums = tree.reduce(lambda own: Sums.of(blocks[own], len(x)), Sums.merge)
+        if sums is None:
+            return _UNKNOWN
+        loss_gradient, losses, penalty = sums.gradient / rows.total, sums.losses / rows.total, self.problem.penalty
+        loss = float(losses.sum())
         add_penalty_gradient(penalty, x, gradient := loss_gradient.copy())
-        by_group = sums[:, len(x) :].ravel() / rows.total if which == "validation" else None
+        by_group = losses if which == "validation" else None
         return Evaluation(loss, loss_gradient, loss + penalty.value(x), gradient, float(gradient @ gradient), by_group)
 
 

@@ -25,7 +25,8 @@ def with_buffers_apart(checkpoint: Checkpoint, problem: Problem) -> Checkpoint:
     from ..models.pytorch.state import frozen_with_buffers, split_parameters
 
     architecture, spec = cast("Torch", problem.architecture), checkpoint.spec
-    vectors, statistics = zip(*(split_parameters(architecture.module, x) for x in checkpoint.state["x"]), strict=True)
+    state = _whole_state(checkpoint)
+    vectors, statistics = zip(*(split_parameters(architecture.module, x) for x in state["x"]), strict=True)
     size = len(vectors[0])
 
     def shortened(value: Any) -> Any:
@@ -39,7 +40,7 @@ def with_buffers_apart(checkpoint: Checkpoint, problem: Problem) -> Checkpoint:
 
     if spec.frozen_digest == sha256(frozen_with_buffers(architecture.module).data).hexdigest():
         spec = replace(spec, frozen_digest=sha256(architecture.frozen.data).hexdigest())
-    state = {name: shortened(rows) for name, rows in checkpoint.state.items()}
+    state = {name: shortened(rows) for name, rows in state.items()}
     stopping = shortened(checkpoint.stopping)
     return Checkpoint(replace(spec, parameters=size), checkpoint.loop, stopping, state, list(statistics))
 
@@ -58,8 +59,12 @@ def under_new_rules(checkpoint: Checkpoint, problem: Problem) -> tuple[Checkpoin
     return Checkpoint(spec, loop, None, {}, checkpoint.buffers), start.astype(problem.start.dtype)
 
 
+def _whole_state(checkpoint: Checkpoint) -> dict[str, Array]:
+    return {name: np.asarray(rows) for name, rows in checkpoint.state.items()}
+
+
 def _average(checkpoint: Checkpoint, problem: Problem) -> Array:
-    state = checkpoint.state
+    state = _whole_state(checkpoint)
     if "x" in state:
         return np.asarray(state["x"].mean(axis=0))
     # One worker's linear model, in the form of methods/lazy.py.
