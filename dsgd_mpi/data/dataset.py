@@ -53,6 +53,8 @@ class Dataset:
     weight_digests: list[str]
     notes: list[str] = field(default_factory=list)
     far_cells: list[str] = field(default_factory=list)
+    has_own_files: bool = False
+    """Whether each worker has a file of its own, whose rows must not leave its rank."""
 
     @property
     def mean_squared_length(self) -> float:
@@ -126,7 +128,18 @@ def load(
             comm.refuse("there are too few rows to hold any out for validation; pass --validation train")
 
     sizes = scaling.column_sizes(moments, bulk, columns.sparse)
-    data = Dataset(training, validation, own_shards, shard_weights, is_shared, encoding, sizes, digests, weight_digests)
+    data = Dataset(
+        training,
+        validation,
+        own_shards,
+        shard_weights,
+        is_shared,
+        encoding,
+        sizes,
+        digests,
+        weight_digests,
+        has_own_files=parts.per_worker,
+    )
     data.notes.extend(_describe_rows(str(given.data) if is_name(given.data) else "X", parts, data, other_task))
     if parts.own:  # only rank 0's notes are shown, and it has a file
         data.notes.extend(_describe_columns(parts.own[0].features, columns, moments))

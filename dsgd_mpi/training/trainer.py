@@ -44,6 +44,8 @@ class Decision(NamedTuple):
     period: float = 0.0
     needs_a_pass: bool = False
     """If so, nothing is decided until the training rows have been evaluated at one more point."""
+    needs_curvature: bool = False
+    """Likewise, until the ranks have answered a question about their samples."""
 
 
 class Trainer:
@@ -56,9 +58,7 @@ class Trainer:
         self.pacer = Pacer(self.comm, draws_per_step)
         self.at = LoopState(self.problem.first_step_size, self.problem.period)
         self.rules: StopRules | None = None
-        problem = self.problem
-        needs_curvature = problem.method.uses_curvature or (problem.is_convex and problem.options.epsilon is None)
-        self._curvature = Curvature(problem, self.comm) if needs_curvature else None
+        self._curvature: Curvature | None = None
 
     def run(self, signals: list[int]) -> Outcome:
         """`signals` collects those that reach this rank."""
@@ -84,11 +84,15 @@ class Trainer:
 
     def _start(self, signals: list[int]) -> bool:
         """Whether the stop rules have yet to see a check."""
-        self.engine.restart(self.problem.start, {}, 0, self.at.step_size)
+        problem = self.problem
+        if problem.method.uses_curvature or (problem.is_convex and problem.options.epsilon is None):
+            self._curvature = Curvature(problem, self.comm, lambda: self._broadcast(Decision(needs_curvature=True)))
+        self.engine.restart(problem.start, {}, 0, self.at.step_size)
         stopping = None
         if restored := self.checkpointer.restore(self.engine):
             self.at, stopping = restored
         self.rules = self._rules_with(stopping) if stopping else None
+        self._serve_until(Decision())  # the rules may have asked for a Hessian
         is_new = self.comm.bcast(stopping is None)
         if self.problem.method.uses_curvature and not is_new:  # a checkpoint holds no Hessian
             self.engine.stepper.begin_epoch(self.comm.bcast(self.rules.anchor if self.rules else None))
@@ -147,9 +151,19 @@ class Trainer:
                 ending = rules.interrupt(check, "the callback ended the run")
             schedule = rules.schedule
             decision = Decision(ending is not None, rules.restart is not None, schedule.step_size, schedule.period)
-        while (decision := self._broadcast(decision)).needs_a_pass:
-            self._extra_pass(np.empty_like(self.problem.start))
-        return ending, decision
+        return ending, self._serve_until(decision)
+
+    def _serve_until(self, decision: Decision) -> Decision:
+        """The coordinator's decision. While it is being made, the other ranks do what it needs."""
+        while True:
+            decision = self._broadcast(decision)
+            if decision.needs_a_pass:
+                self._extra_pass(np.empty_like(self.problem.start))
+            elif decision.needs_curvature:
+                assert self._curvature
+                self._curvature.answer()
+            else:
+                return decision
 
     def _broadcast(self, decision: Decision) -> Decision:
         self.comm.bcast_array(message := np.array(decision))
