@@ -1,16 +1,17 @@
 """A data set as a sequence of pieces, of which each rank holds a run, and the sums that are taken over them."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from itertools import groupby
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from ..arrays import Array
 from ..comm.communicator import Communicator
+from ..comm.tree import Tree
+from ..errors import InputError
 from ..threads import ALONE, Threads
 from .table import Table
 
@@ -48,8 +49,8 @@ class Parts(Generic[T]):
     own: list[T]
     comm: Communicator = field(default_factory=Communicator)
     threads: Threads = ALONE
-    start: int = 0
-    """The number of pieces on the ranks before this one."""
+    counts: Sequence[int] = ()
+    """Of each rank's pieces, if there are several ranks."""
     workers: list[int] | None = None
     """If each worker has a file of its own: for each piece, whose it is."""
 
@@ -86,7 +87,8 @@ class Parts(Generic[T]):
 
     def at(self, number: int, function: Callable[[T], U]) -> U:
         """On every rank, the function's result for one piece."""
-        own = self.own[number - self.start :][:1] if number >= self.start else []
+        number -= sum(self.counts[: self.comm.rank])
+        own = self.own[number : number + 1] if number >= 0 else []
         return replace(self, own=own).allgather(function)[0]
 
     def sum(self, function: Callable[[T], U], add: Callable[[U, U], U] = operator.add) -> U:
@@ -95,12 +97,27 @@ class Parts(Generic[T]):
         A rank never holds more of them than the tree has levels, which matters for the summaries of wide rows.
         """
 
-        def own_subtrees() -> list[_Subtree]:
-            results = self.threads.in_order(function, self.own)
-            return _joined((_Subtree(number, 1, result) for number, result in enumerate(results, self.start)), add)
+        results = self.threads.in_order(function, self.own)
 
-        subtrees = self.comm.reduce(self.comm.on_each(own_subtrees), lambda left, right: _joined(left + right, add))
-        return self.comm.on_root(lambda: reduce(add, (cast(U, subtree.total) for subtree in subtrees)))
+        def leaf(_: int) -> U | InputError | None:
+            try:
+                return next(results, None)
+            except InputError as error:  # which travels up the tree, so that no rank is left waiting
+                return error
+
+        def merge(left: Any, right: Any) -> Any:
+            for each in (left, right):
+                if each is None or isinstance(each, InputError):  # None follows an error
+                    return each
+            return add(left, right)
+
+        def checked() -> U:
+            if isinstance(total, InputError):
+                raise total
+            return cast(U, total)
+
+        total = Tree(self.comm, self.counts or [len(self.own)]).reduce_each(leaf, merge)
+        return self.comm.on_root(checked)
 
     def union(self, function: Callable[[T], Iterable[U]]) -> set[U]:
         return self.sum(lambda piece: set(function(piece)), operator.or_)
@@ -117,20 +134,3 @@ class Parts(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.own)
-
-
-class _Subtree(NamedTuple):
-    first: int
-    leaves: int
-    total: object
-
-
-def _joined(subtrees: Iterable[_Subtree], add: Callable[[U, U], U]) -> list[_Subtree]:
-    """Neighbouring subtrees, with any two that are siblings replaced by their parent."""
-    stack: list[_Subtree] = []
-    for right in subtrees:
-        while stack and stack[-1].leaves == right.leaves and stack[-1].first % (2 * right.leaves) == 0:
-            left = stack.pop()
-            right = _Subtree(left.first, 2 * left.leaves, add(cast(U, left.total), cast(U, right.total)))
-        stack.append(right)
-    return stack

@@ -92,7 +92,7 @@ class Reader:
         if len(own) > 2 + 1.25 * sum(counts) / comm.size:  # a rank holds little more than its share
             self.storage.keep_on_disk()
         sources = self._as_parts([each for of_piece in self._sources_of(own) for each in of_piece])
-        if not sum(comm.allgather(len(sources.own))):
+        if not sum(sources.counts):
             comm.refuse(str(no_rows(name)))
         return sources, self._digests(paths, sizes, share, comm)
 
@@ -121,7 +121,7 @@ class Reader:
         return Parts(own, self.comm, self.threads).map(kept)
 
     def _as_parts(self, own: list[Source]) -> Parts[Source]:
-        return Parts(own, self.comm, self.threads, sum(self.comm.allgather(len(own))[: self.comm.rank]))
+        return Parts(own, self.comm, self.threads, self.comm.allgather(len(own)))
 
     def _digests(self, paths: list[Path], sizes: list[int], share: range, comm: Communicator) -> Digests:
         if not self.needs_digests:

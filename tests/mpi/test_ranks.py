@@ -1,8 +1,10 @@
 """Run by scripts/test under mpiexec, on 1 to 4 ranks."""
 
+import os
 import time
 from pathlib import Path
 
+import large_files
 import networkx as nx
 import numpy as np
 import plain
@@ -15,6 +17,7 @@ from scipy import sparse
 import dsgd_mpi
 from dsgd_mpi.comm.communicator import Communicator
 from dsgd_mpi.comm.mpi import MpiCommunicator
+from dsgd_mpi.data.storage import Storage
 
 pytestmark = pytest.mark.mpi
 
@@ -112,6 +115,57 @@ def test_only_the_coordinator_needs_the_file_and_writes_the_folder():
     result = train("data.npy", partition="iid", out="run")
     assert Path("run").exists() == (WORLD.rank == 0)
     assert_array_equal(result.parameters, train(X, y, partition="iid").parameters)
+
+
+def shared_folder():
+    os.chdir(WORLD.bcast(Path.cwd()))
+
+
+@pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
+@pytest.mark.parametrize("form", large_files.FORMS)
+def test_every_rank_reads_its_part_and_the_bits_hold(form, small_pieces, monkeypatch):
+    small_pieces(span_rows=250, polars=False)
+    data = WORLD.bcast(large_files.FORMS[form]() if WORLD.rank == 0 else None)
+    options = {"workers": 5, "max_steps": 8, "sample_weight": np.arange(large_files.ROWS) % 3}
+    from_rank_0 = train(data, **options)
+    shared_folder()
+    read, keep = [], Storage.keep
+    monkeypatch.setattr(Storage, "keep", lambda self, table: read.append(len(table)) or keep(self, table))
+    together, rows = train(data, **options), WORLD.allgather(sum(read))
+    if form in ("csv", "windows", "parquet", "npy", "libsvm"):
+        assert sum(rows) == large_files.ROWS
+        assert max(rows) < large_files.ROWS / WORLD.size + 200
+    assert_same_run(together, train(data, **options, comm=MPI.COMM_SELF))
+    assert_same_run(together, from_rank_0)
+    for partition in ("shared", "by-label"):
+        assert_same_as_one_process(data, **options, partition=partition)
+
+
+def test_a_bad_cell_in_another_ranks_part_is_named_as_one_process_names_it(small_pieces):
+    small_pieces(polars=False)
+    shared_folder()
+    lines = large_files.NUMBERS.to_csv(index=False).splitlines()
+    lines[600], lines[850] = "1,oops,2,3", "1,2,worse,3"
+    if WORLD.rank == 0:
+        large_files.written("a.csv", "\n".join(lines))
+    with pytest.raises(ValueError, match="line 601, column 'heavy': 'oops' is not a number"):
+        train("a.csv")
+
+
+def test_another_file_under_the_same_name_is_not_read(small_pieces):
+    small_pieces()
+    np.save("data.npy", np.column_stack([X + WORLD.rank, y]))
+    os.utime("data.npy", (0, 0))
+    assert_array_equal(train("data.npy").parameters, train(X, y).parameters)
+
+
+def test_a_folder_whose_first_parts_have_no_rows():
+    shared_folder()
+    if WORLD.rank == 0:
+        Path("parts").mkdir()
+        for number, rows in enumerate([0, 0, 0, 0, 0, 0, 3, 40]):
+            large_files.NUMBERS[400 : 400 + rows].to_parquet(f"parts/{number}.parquet")
+    assert_same_as_one_process("parts", workers=4)
 
 
 def test_steps_are_exchanged_with_graph_neighbours_only(monkeypatch):
