@@ -5,6 +5,7 @@ caller. So whatever may have to wait is started without blocking and then awaite
 """
 
 import ctypes
+import math
 import os
 import pickle
 import threading

@@ -51,6 +51,7 @@ MODULES = (
 )
 BENCHMARKS = TIMED | {name.replace("_", "-"): lambda name=name: import_module(name).main() for name in MODULES}
 BENCHMARKS |= {"ready-studies": studies.ready, "study": studies.overhead, "workers": studies.many_workers}
+BENCHMARKS |= {name: lambda name=name: import_module("whole_jobs").main(name) for name in ("I", "J", "K", "M")}
 BENCHMARKS |= {"neighbours": neighbours}
 BENCHMARKS |= {"gossip": lambda: on_two_ranks(script="gossip.py")}
 BENCHMARKS |= {"torch": lambda: on_two_ranks(script="pytorch.py")}

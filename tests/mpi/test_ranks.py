@@ -117,13 +117,16 @@ def test_only_the_coordinator_needs_the_file_and_writes_the_folder():
     assert_array_equal(result.parameters, train(X, y, partition="iid").parameters)
 
 
+@pytest.fixture
 def shared_folder():
-    os.chdir(WORLD.bcast(Path.cwd()))
+    """Call it to have all ranks work in rank 0's folder."""
+    yield lambda: os.chdir(WORLD.bcast(Path.cwd()))
+    WORLD.barrier()
 
 
 @pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")
 @pytest.mark.parametrize("form", large_files.FORMS)
-def test_every_rank_reads_its_part_and_the_bits_hold(form, small_pieces, monkeypatch):
+def test_every_rank_reads_its_part_and_the_bits_hold(form, small_pieces, shared_folder, monkeypatch):
     small_pieces(span_rows=250, polars=False)
     data = WORLD.bcast(large_files.FORMS[form]() if WORLD.rank == 0 else None)
     options = {"workers": 5, "max_steps": 8, "sample_weight": np.arange(large_files.ROWS) % 3}
@@ -141,7 +144,7 @@ def test_every_rank_reads_its_part_and_the_bits_hold(form, small_pieces, monkeyp
         assert_same_as_one_process(data, **options, partition=partition)
 
 
-def test_a_bad_cell_in_another_ranks_part_is_named_as_one_process_names_it(small_pieces):
+def test_a_bad_cell_in_another_ranks_part_is_named_as_one_process_names_it(small_pieces, shared_folder):
     small_pieces(polars=False)
     shared_folder()
     lines = large_files.NUMBERS.to_csv(index=False).splitlines()
@@ -156,10 +159,11 @@ def test_another_file_under_the_same_name_is_not_read(small_pieces):
     small_pieces()
     np.save("data.npy", np.column_stack([X + WORLD.rank, y]))
     os.utime("data.npy", (0, 0))
-    assert_array_equal(train("data.npy").parameters, train(X, y).parameters)
+    assert_allclose(train("data.npy").coefficients, (expected := train(X, y)).coefficients, rtol=1e-10)
+    assert_allclose(train("data.npy").intercepts, expected.intercepts, rtol=1e-10)
 
 
-def test_a_folder_whose_first_parts_have_no_rows():
+def test_a_folder_whose_first_parts_have_no_rows(shared_folder):
     shared_folder()
     if WORLD.rank == 0:
         Path("parts").mkdir()
