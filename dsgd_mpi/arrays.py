@@ -14,7 +14,7 @@ Matrix = Any
 """A two-dimensional array, or a scipy CSR array."""
 
 CACHE_LINE = 64
-_HUGE_PAGE = 1 << 21
+_WORTH_A_MAPPING = 1 << 18
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -71,7 +71,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 def returnable_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros whose memory returns to the system once they are dropped. malloc keeps blocks of up to 32 MB."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < _HUGE_PAGE:
+    if size < _WORTH_A_MAPPING:
         return aligned_zeros(shape, dtype)
     pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     with suppress(OSError):  # a kernel without huge pages

@@ -1,5 +1,7 @@
 """The `dsgd` command: parse, call and print. Commands import what they need only when they run."""
 
+import atexit
+import gc
 import os
 import sys
 import time
@@ -37,6 +39,9 @@ def dsgd(
 def main() -> NoReturn:
     # Before numpy loads: otherwise each of a host's ranks starts a BLAS thread for each of its cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching the libraries' many objects for cycles, while they load and again at the end, costs a fifth of a run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_: f"warning: {printable(str(message))}\n"
     try:
         status = app(prog_name="dsgd", standalone_mode=False)

@@ -55,7 +55,7 @@ class Storage:
         return replace(table, cells=OnDisk(mapped, cells.shape))
 
     def keep_sparse(self, matrix: Matrix) -> Matrix:
-        matrix.data, matrix.indices = self.keep_array(matrix.data), self.keep_array(matrix.indices)
+        matrix.data, matrix.indices = (self.keep_array(_returnable(each)) for each in (matrix.data, matrix.indices))
         return matrix
 
     def keep_array(self, array: Array) -> Array:
@@ -94,6 +94,12 @@ class Storage:
             self._mapping, self._used = _mapped_file(max(size, _FILE_BYTES)), 0
         self._used += size
         return np.ndarray(shape, dtype, self._mapping, self._used - size, order=order)
+
+
+def _returnable(array: Array) -> Array:
+    copy = returnable_zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy
 
 
 def _mapped_file(size: int) -> mmap.mmap:

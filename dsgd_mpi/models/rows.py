@@ -15,6 +15,8 @@ from .protocol import STAGES
 
 # Past this the processor's own prefetcher has recognised the row.
 _PREFETCHED_LINES = 32
+_MOST_COPIED = 1 << 27
+"""More column indices than this may lie on a disk, and leave no room for a narrower copy."""
 
 
 class DenseRows(NamedTuple):
@@ -133,8 +135,9 @@ class Targets(NamedTuple):
 def rows_of(features: Matrix, center: Array) -> CompiledRows:
     if not is_sparse(features):
         return DenseRows(features.ravel(), features.shape[1])
-    narrowest = np.uint16 if features.shape[1] <= 1 << 16 else np.uint32  # a step's time is mostly memory traffic
-    columns, starts = features.indices.astype(narrowest), features.indptr.astype(np.uint64)
+    columns, starts = features.indices.view(f"u{features.indices.itemsize}"), features.indptr.astype(np.uint64)
+    if features.shape[1] <= 1 << 16 and features.nnz <= _MOST_COPIED:  # a step's time is mostly memory traffic
+        columns = columns.astype(np.uint16)
     center, dots_center = (center, features @ center) if center.any() else (np.empty(0), np.empty(0))
     return SparseRows(features.data, columns, starts, center, dots_center, features.shape[1])
 

@@ -141,7 +141,7 @@ class Delimited:
 
             return bool(compute.any(compute.match_substring_regex(column(j), rf"^ *{_CODE} *$")).as_py())
 
-        suspects = set(range(table.width)) - texts if _may_hold_codes(text, self._dialect) else set()
+        suspects = set(range(table.width)) - texts if _may_hold_codes(text, self._dialect, len(self._lines.spans)) else set()
         return Original(typed, frozenset(filter(has_code, suspects)))
 
     def _as_text(self, span: _Span) -> Any:
@@ -224,11 +224,11 @@ def _unparsable(path: str, text: bytes, error: Exception) -> InputError:
     return InputError(f"cannot read {path}; is a quote left open? {str(error)[:200]}")
 
 
-def _may_hold_codes(text: bytes, dialect: Dialect) -> bool:
+def _may_hold_codes(text: bytes, dialect: Dialect, pieces: int) -> bool:
     """A large file is judged by windows all through it."""
     edge = "[\n" + (" \t" if dialect.separator == " " else re.escape(dialect.separator)) + "]"
     code = re.compile(f'{edge}[ "]*{_CODE}[ "]*{edge}'.encode())
-    step = max(_WINDOW_BYTES, len(text) // _WINDOWS)
+    step = max(_WINDOW_BYTES, len(text) * pieces // _WINDOWS)
     windows = (text[max(0, start - 100) : start + _WINDOW_BYTES] for start in range(0, len(text), step))
     return any(map(code.search, [b"\n" + text[:100], *windows, text[-_WINDOW_BYTES:] + b"\n"]))
 

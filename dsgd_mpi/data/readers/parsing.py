@@ -92,7 +92,7 @@ def parse_regular(text: bytes, dialect: Dialect, like: Any, threads: int) -> Any
             inside = frame.select(pl.col(pl.String).str.count_matches(separator, literal=True).sum())
             if _count(text, separator) != len(frame) * (dialect.width - 1) + sum(column.item() for column in inside):
                 return None
-        columns = pa.table(frame)
+        columns = frame.to_arrow(compat_level=pl.CompatLevel.newest())
         for j, kind in enumerate(like.types):
             if pa.types.is_temporal(kind):
                 columns = columns.set_column(j, str(j), columns[j].cast(pa.large_string()).cast(kind))
