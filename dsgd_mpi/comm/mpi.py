@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 # How long a wait polls before it starts to sleep, which would slow a large message that is on its way.
 _FOR_A_RANK = 0.02
 _FOR_A_TRANSFER = 1.0
+_FOR_A_BYTE = 1e-8
 _QUICK_POLLS = 50
 _LONGEST_MESSAGE = 1 << 30  # in bytes; before MPI 4, counts have 32 bits
 _LONGEST_COPY = 1 << 13  # a longer array in an object is sent from where it lies
@@ -181,17 +182,17 @@ class MpiCommunicator(Communicator):
         return self._receive_object(lambda piece: self.mpi.Irecv(piece, rank, Tag.OBJECT))
 
     def reduce_sum(self, values: Array) -> Array:
-        for piece in _pieces(values):
-            sent, received = (MPI.IN_PLACE, piece) if self.is_root else (piece, None)
-            self.wait([self.mpi.Ireduce(sent, received)])
+        def start(piece: Array) -> MPI.Request:
+            return self.mpi.Ireduce(MPI.IN_PLACE, piece) if self.is_root else self.mpi.Ireduce(piece, None)
+
+        self._transfer([values], start, _FOR_A_RANK)
         return values
 
     def allreduce_sum(self, values: Array) -> None:
-        for piece in _pieces(values):
-            self.wait([self.mpi.Iallreduce(MPI.IN_PLACE, piece)], _FOR_A_TRANSFER)
+        self._transfer([values], lambda piece: self.mpi.Iallreduce(MPI.IN_PLACE, piece), _FOR_A_TRANSFER)
 
     def bcast_array(self, values: Array) -> None:
-        self.wait([self.mpi.Ibcast(piece) for piece in _pieces(values)])
+        self._transfer([values], self.mpi.Ibcast, _FOR_A_RANK)
 
     def start_max(self, values: Array) -> Callable[[], Array]:
         request = self.mpi.Iallreduce(MPI.IN_PLACE, values, MPI.MAX)
@@ -307,12 +308,14 @@ class MpiCommunicator(Communicator):
         self._transfer([counts := np.empty(2, np.int64)], start, _FOR_A_RANK)
         pickled, lengths = np.empty(counts[0], np.uint8), np.empty(counts[1], np.int64)
         self._transfer([pickled, lengths], start, _FOR_A_TRANSFER)
-        if arrays := [np.empty(length, np.uint8) for length in lengths.tolist()]:
-            self._transfer(arrays, start, _FOR_A_TRANSFER)
+        arrays = [np.empty(length, np.uint8) for length in lengths.tolist()]
+        self._transfer(arrays, start, _FOR_A_TRANSFER)
         return pickle.loads(pickled.data, buffers=arrays)
 
     def _transfer(self, arrays: Sequence[Array], start: Callable[[Array], MPI.Request], patience: float) -> None:
-        self.wait([start(piece) for array in arrays for piece in _pieces(array)], patience)
+        for array in arrays:
+            for piece in _pieces(array):
+                self.wait([start(piece)], patience + piece.nbytes * _FOR_A_BYTE)
 
     def _until(self, done: Callable[[], bool], patience: float) -> None:
         waited, then = 0.0, time.perf_counter()
