@@ -44,14 +44,7 @@ class Tree:
 
     def reduce_each(self, leaf: Callable[[int], T], merge: Merge[T]) -> T | None:
         """The same for leaves that are made one at a time, by their index on this rank."""
-
-        def fold(start: int, stop: int) -> T:
-            if stop - start == 1:
-                return leaf(start)
-            middle = _middle(start, stop)
-            return merge(fold(start, middle), fold(middle, stop))
-
-        return self.reduce(lambda own: fold(*own.indices(self._stop - self._first)[:2]), merge)
+        return self.reduce(lambda own: _fold(leaf, merge, *own.indices(self._stop - self._first)[:2]), merge)
 
     def _node(self, start: int, stop: int, fold: Callable[[slice], T], merge: Merge[T]) -> T:
         if start >= self._stop:
@@ -64,6 +57,13 @@ class Tree:
 
     def _owner(self, leaf: int) -> int:
         return bisect_right(self._firsts, leaf) - 1
+
+
+def _fold(leaf: Callable[[int], T], merge: Merge[T], start: int, stop: int) -> T:
+    if stop - start == 1:
+        return leaf(start)
+    middle = _middle(start, stop)
+    return merge(_fold(leaf, merge, start, middle), _fold(leaf, merge, middle, stop))
 
 
 def _middle(start: int, stop: int) -> int:

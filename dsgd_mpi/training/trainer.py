@@ -3,11 +3,13 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
+from ..comm.communicator import Communicator
 from ..errors import counted
 from ..runs.life_cycle import BY_SIGNAL
 from ..runs.progress import Callback, Progress
@@ -46,6 +48,10 @@ class Decision(NamedTuple):
     """If so, nothing is decided until the training rows have been evaluated at one more point."""
     needs_curvature: bool = False
     """Likewise, until the ranks have answered a question about their samples."""
+
+    def broadcast(self, comm: Communicator) -> "Decision":
+        comm.bcast_array(message := np.array(self))
+        return Decision(*message.tolist())
 
 
 class Trainer:
@@ -86,7 +92,9 @@ class Trainer:
         """Whether the stop rules have yet to see a check."""
         problem = self.problem
         if problem.method.uses_curvature or (problem.is_convex and problem.options.epsilon is None):
-            self._curvature = Curvature(problem, self.comm, lambda: self._broadcast(Decision(needs_curvature=True)))
+            self._curvature = Curvature(
+                problem, self.comm, partial(Decision(needs_curvature=True).broadcast, self.comm)
+            )
         self.engine.restart(problem.start, {}, 0, self.at.step_size)
         stopping = None
         if restored := self.checkpointer.restore(self.engine):
@@ -156,7 +164,7 @@ class Trainer:
     def _serve_until(self, decision: Decision) -> Decision:
         """The coordinator's decision. While it is being made, the other ranks do what it needs."""
         while True:
-            decision = self._broadcast(decision)
+            decision = decision.broadcast(self.comm)
             if decision.needs_a_pass:
                 self._extra_pass(np.empty_like(self.problem.start))
             elif decision.needs_curvature:
@@ -165,12 +173,8 @@ class Trainer:
             else:
                 return decision
 
-    def _broadcast(self, decision: Decision) -> Decision:
-        self.comm.bcast_array(message := np.array(decision))
-        return Decision(*message.tolist())
-
     def _ask_for_a_pass(self, x: Array) -> Evaluation:
-        self._broadcast(Decision(needs_a_pass=True))
+        Decision(needs_a_pass=True).broadcast(self.comm)
         return self._extra_pass(x)
 
     def _extra_pass(self, x: Array) -> Evaluation:
