@@ -106,10 +106,11 @@ class Layers(Architecture):
 
     def unpack(self, x: Array) -> list[tuple[Array, Array]]:
         """Each layer's outputs-by-inputs matrix and its biases, as views."""
-        *matrices, biases = np.split(x, np.cumsum([inputs * outputs for inputs, outputs in pairwise(self.widths)]))
-        biases = biases if self.intercept else np.zeros(sum(self.widths[1:]))
-        by_layer = np.split(biases, np.cumsum(self.widths[1:-1], dtype=int))
-        return [(weights.reshape(len(bias), -1), bias) for weights, bias in zip(matrices, by_layer, strict=True)]
+        layers, weights, biases = [], x, x[self.penalised :] if self.intercept else np.zeros(sum(self.widths[1:]))
+        for inputs, outputs in pairwise(self.widths):
+            layers.append((weights[: inputs * outputs].reshape(outputs, inputs), biases[:outputs]))
+            weights, biases = weights[inputs * outputs :], biases[outputs:]
+        return layers
 
     def bind(self, features: Matrix, center: Array, targets: Array, weights: Array) -> Model:
         from .batch_losses import compiled

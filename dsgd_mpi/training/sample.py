@@ -135,16 +135,20 @@ class _Leverage:
     def __init__(self, problem: Problem) -> None:
         columns, self._features = problem.data.column_sizes, problem.data.training.held.features
         heavy = np.flatnonzero(columns.largest**2 > _HEAVY**2 * columns.mean_square)
-        self._factors = np.zeros(len(columns.largest))
-        self._factors[heavy] = 1 / columns.mean_square[heavy] / max(1, len(heavy))
+        factors = np.zeros(len(columns.largest))
+        factors[heavy] = 1 / columns.mean_square[heavy] / max(1, len(heavy))
+        self.most = float((columns.largest + abs(offset_of(problem)))[heavy] ** 2 @ factors[heavy])
+        # Picking a cell costs several times as much as copying it with its row.
+        self._picked = None if is_sparse(self._features) or 4 * len(heavy) > len(factors) else heavy
+        self._factors = factors if self._picked is None else factors[heavy]
         self._rows_at_once = max(1, int(_CHUNK_CELLS / max(1, columns.stored_a_row)))
-        self.most = float((columns.largest + abs(offset_of(problem)))[heavy] ** 2 @ self._factors[heavy])
 
     def of(self, rows: Array) -> Array:
         leverage = np.zeros(len(rows))
         for first in range(0, len(rows) if self.most else 0, self._rows_at_once):
             part = slice(first, first + self._rows_at_once)
-            squares = self._features[rows[part]].astype(float, copy=False)
+            index = rows[part] if self._picked is None else (rows[part, None], self._picked)
+            squares = self._features[index].astype(float, copy=False)
             cells = squares.data if is_sparse(squares) else squares
             np.square(cells, out=cells)
             leverage[part] = squares @ self._factors
