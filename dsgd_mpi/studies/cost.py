@@ -39,10 +39,14 @@ class ClusterLink:
         """For `size` bytes through one host's link, in so many messages one after another."""
         return messages * self.latency_seconds + size / self.bytes_per_second
 
+    def tree(self, workers: int, size: float) -> float:
+        """A reduction or a broadcast along a binary tree, whose levels follow one another."""
+        return math.ceil(math.log2(workers)) * self.seconds(1, size)
+
     def all_reduce(self, workers: int, size: float) -> float:
         """The quicker of recursive doubling and a ring."""
-        doublings, hops = math.ceil(math.log2(workers)), 2 * (workers - 1)
-        return min(self.seconds(doublings, doublings * size), self.seconds(hops, hops * size / workers))
+        hops = 2 * (workers - 1)
+        return min(self.tree(workers, size), self.seconds(hops, hops * size / workers))
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,8 @@ class Workload:
     def predict(self, link: ClusterLink, steps: float, checks: float) -> tuple[float, float]:
         """The seconds of the run, and of as many steps with an all-reduce in each."""
         M, size = self.workers, self.vector_bytes
-        # A check gathers the workers, broadcasts their average, gathers the gradient's parts and broadcasts the result.
-        doublings = math.ceil(math.log2(M))
-        check = self.check_seconds + link.seconds(4 * doublings, (2 * (M - 1) + doublings) * size)
+        # A check reduces the workers, broadcasts their average, reduces the gradient and broadcasts the decision.
+        check = self.check_seconds + 3 * link.tree(M, size) + link.tree(M, 0)
         rest = steps * self.step_seconds + checks * check
         all_reduce = link.all_reduce(M, size)
         step = self.exchanges * all_reduce if self.is_all_reduce else link.seconds(self.exchanges, self.step_bytes)

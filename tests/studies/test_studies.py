@@ -186,7 +186,7 @@ def test_the_ready_studies_run_at_a_small_size(file, monkeypatch):
 
 def test_the_cost_model_by_hand():
     link, work = ClusterLink(1e-3, 1e6), Workload(8, 1e-4, 0.01, vector_bytes=8000, exchanges=1, step_bytes=16000)
-    check = 0.01 + 12e-3 + 17 * 8e-3
+    check = 0.01 + 12e-3 + 9 * 8e-3
     assert work.predict(link, 100, 2) == pytest.approx((2 * check + 100 * 0.0171, 2 * check + 100 * (1e-4 + 0.027)))
     assert link.all_reduce(8, 8e6) == pytest.approx(14e-3 + 14)
 
