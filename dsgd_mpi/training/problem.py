@@ -143,7 +143,7 @@ def set_up(given: Given, options: Options, comm: Communicator, supplier: Supplie
     comm.on_each(lambda: _require_compatible(method, options, topology, architecture))
     if architecture.frozen is not None:
         architecture.load_frozen(comm.bcast(architecture.frozen))
-    comm.on_each(lambda: _require_room(architecture.size, data, topology.workers, comm))
+    comm.on_each(lambda: _require_room(architecture.size, data, topology.workers))
     start = comm.on_root(lambda: _start(architecture, method, data, options))
     return comm.on_each(lambda: _problem(options, data, topology, method, name, architecture, start))
 
@@ -184,11 +184,8 @@ def _require_compatible(method: Method, options: Options, topology: Topology, ar
         raise ImpossibleError(f"--algorithm {method} does not work with {architecture.obstacle_to_anchoring}; use sgd")
 
 
-def _require_room(parameters: int, data: Dataset, workers: int, comm: Communicator) -> None:
-    # Four for each of this rank's workers; on the coordinator also everyone's parameters, gradients and checks.
-    vectors = 4 * len(data.shards) + 4
-    if comm.is_root:
-        vectors += 3 * workers + 20
+def _require_room(parameters: int, data: Dataset, workers: int) -> None:
+    vectors = 7 * len(data.shards) + 20  # a worker's parameters, moments, messages and sums; and the checks
     size = vectors * parameters * data.training.held.features.dtype.itemsize
     require_memory(size, f"{counted(workers, 'worker')} of {parameters:,} parameters", "fewer of either")
 

@@ -48,6 +48,7 @@ MODULES = (
     "survey_data",
     "survey_commands",
     "growth",
+    "coordinator",
 )
 BENCHMARKS = TIMED | {name.replace("_", "-"): lambda name=name: import_module(name).main() for name in MODULES}
 BENCHMARKS |= {"ready-studies": studies.ready, "study": studies.overhead, "workers": studies.many_workers}
