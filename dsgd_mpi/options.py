@@ -136,7 +136,7 @@ class Options(OptionSet):
         "Keep the graph, and slow its mixing to exactly this rho.")
     partition: str = option("auto", str, "RULE",
         "Which rows a worker samples: shared (all), interleaved, iid, contiguous, by-label or dirichlet:A. "
-        "auto is interleaved, and shared with a step size.")
+        "auto gives each a like shard, and is shared with a step size.")
 
     algorithm: Any = option("auto", _algorithm, "NAME",
         "auto is newton for a linear model, adam for any other, and dsgd with a step size. Also sgd, svrg, "

@@ -19,7 +19,7 @@ from .far_cells import Statistics, describe_far_cells
 from .parts import TRAINING, UNUSED, VALIDATION, Part, Parts
 from .preprocessing.column_types import learn_kinds
 from .preprocessing.encoding import Encoding, Schema, find_all, pandas_index
-from .preprocessing.features import FeatureEncoder, learn_encoder, learn_moments, scan
+from .preprocessing.features import FeatureEncoder, Summary, learn_encoder, scan, summarise
 from .preprocessing.identifiers import numeric_identifiers
 from .preprocessing.scaling import ColumnSizes, Scaling
 from .preprocessing.target import Target, learn_target, refuse_identifier, standardized, target_statistics
@@ -70,7 +70,9 @@ class Dataset:
     @property
     def has_unlike_shards(self) -> bool:
         """Whether the workers' rows may differ by more than chance."""
-        return self.partition not in ("shared", "interleaved", "iid") and len(self.training.sizes) > 1
+        return (
+            self.partition not in ("shared", "interleaved", "iid", partition.UNMOVED) and len(self.training.sizes) > 1
+        )
 
     @property
     def mean_squared_length(self) -> float:
@@ -111,7 +113,8 @@ class _Loader:
         target, other_task, of_target = self._learn_target(parts, is_table, schema, schema.target in categorical)
         schema, columns = self._learn_features(parts, schema, categorical, kept, is_table)
         comm.on_each(lambda: require_memory(_BYTES_A_FEATURE * columns.width, f"{columns.width:,} features", "fewer"))
-        moments, in_validation, bulk = learn_moments(parts, columns)
+        summary, bulk = summarise(parts, columns)
+        moments, in_validation = summary.training, summary.validation
         heeded = bulk if options.encoding_version > 1 else None
         encoding = Encoding(
             schema, columns, Scaling.fit(moments, heeded, bool(options.standardize), options.intercept), target
@@ -120,7 +123,7 @@ class _Loader:
         checked, data_sets = parts, [parts]
         if not isinstance(options.validation, float) and not self._validates_on_training:
             data_sets.append(checked := self._read_validation(encoding))
-            in_validation = checked.sum(lambda part: scan(part, columns, np.empty(0, int))[1])
+            in_validation = checked.sum(lambda part: scan(part, columns, np.empty(0, int))[0].validation)
         weights = weight_digests(parts) + weight_digests(checked) if options.out else []
         weigh(parts, checked, target, options)
 
@@ -132,7 +135,7 @@ class _Loader:
         said += notes.describe_merges(data_sets, encoding)
         far_cells = [*describe_far_cells(data_sets, columns, Statistics(moments, bulk, in_validation), of_target)]
 
-        rule = self._partition(parts, moments.rows)
+        rule = self._partition(parts, summary)
         training, validation = self._distribute(parts, checked, rule, encoding)
         own = comm.share(self.workers)
         if rule == "shared":
@@ -233,15 +236,15 @@ class _Loader:
                 part.features = part.features.select(kept)
         return schema, learn_encoder(parts, kinds, options)
 
-    def _partition(self, parts: Parts[Part], rows: int) -> str:
+    def _partition(self, parts: Parts[Part], summary: Summary) -> str:
         options = self.options
         if parts.per_worker:
             if options.partition not in ("auto", "shared"):
                 self.comm.refuse("each worker's file is already its shard; leave --partition out")
             return "files"
-        if options.partition != "auto":
-            return options.partition
-        return "interleaved" if self.workers > 1 and rows >= partition.FEW_ROWS * self.workers else "shared"
+        return (
+            partition.automatic_rule(parts, summary, self.workers) if options.partition == "auto" else options.partition
+        )
 
     def _distribute(
         self, parts: Parts[Part], checked: Parts[Part], rule: str, encoding: Encoding

@@ -11,8 +11,14 @@ from ..arrays import Array, even_blocks
 from ..comm.communicator import Communicator
 from ..errors import ImpossibleError, InputError, counted, unknown
 from .parts import TRAINING, UNUSED, VALIDATION, Part, Parts
+from .preprocessing.features import Summary
+from .preprocessing.scaling import Moments
 
 PARTITIONS = ("auto", "shared", "interleaved", "iid", "contiguous", "by-label", "dirichlet")
+
+UNMOVED = "contiguous and alike"
+_SHARE_OF_A_TREND = 0.01
+"""Of a column's variance."""
 
 SPAN_ROWS = 1 << 20
 """So many rows are split at a time, so that no rank needs all the labels."""
@@ -101,6 +107,25 @@ def parse_partition(spec: str) -> tuple[str, float]:
     return name, concentration
 
 
+def automatic_rule(parts: Parts[Part], features: Summary, workers: int) -> str:
+    """Every shard should be a fair sample. If the file's order shows no trend, runs of it are, and no row need move."""
+    pieces, rows = parts.sum(lambda _: 1), features.training.rows
+    if workers == 1 or rows < FEW_ROWS * workers:
+        return "shared"
+    if pieces < workers:
+        return "interleaved"
+
+    def of_targets(part: Part) -> tuple[Moments, float]:
+        moments = Moments.of(part.targets[:, np.newaxis], part.rows(TRAINING))
+        return moments, moments.squares[0]
+
+    # Analysis of variance. The target is held to what chance explains, since even a rare class should be spread.
+    targets, within_pieces = parts.sum(of_targets, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    is_target_alike = targets.squares[0] - within_pieces <= (3 * pieces + 10) * targets.variance[0]
+    are_features_alike = features.within_pieces >= (1 - _SHARE_OF_A_TREND) * features.training.squares
+    return UNMOVED if is_target_alike and are_features_alike.all() else "interleaved"
+
+
 def training_layout(parts: Parts[Part], spec: str, has_classes: bool, workers: int, seed: int) -> Layout:
     """A block for each worker, unless they share all rows."""
     if parts.per_worker:
@@ -111,7 +136,7 @@ def training_layout(parts: Parts[Part], spec: str, has_classes: bool, workers: i
     if rows < workers:
         parts.comm.on_each(lambda: _refuse_empty_shards(rows, workers))
     sizes = _even_sizes(rows, workers)
-    if spec == "contiguous":
+    if spec in ("contiguous", UNMOVED):
         return Layout(sizes, workers)
     if spec == "interleaved":
         return Layout(sizes, workers, partial(_dealt, sizes, random.integers(2**64, dtype=np.uint64)))

@@ -75,6 +75,14 @@ class Destination:
         rows, first = part.rows(self._role), self._firsts[number]
         return rows, self._layout.places(np.arange(first, first + len(rows)))
 
+    def keeps_all(self, part: Part, number: int) -> bool:
+        """Whether no other rank needs any of a piece's rows."""
+        places = self.places(part, number)[1]
+        if not len(places):
+            return True
+        needing = (self._starts <= places.max()) & (places.min() < self._stops) & (self._starts < self._stops)
+        return np.flatnonzero(needing).tolist() == [self._comm.rank]
+
     def keep(self, chunk: "_Chunk") -> None:
         """Rows that all belong here."""
         if self._is_sparse:
@@ -186,17 +194,14 @@ def distribute(parts: Parts[Part], destinations: list[Destination], encoding: En
             for destination, chunk in zip(destinations, chunks, strict=True):
                 destination.keep(chunk)
 
-    numbers = Parts([*waiting], comm, parts.threads)
-    if comm.size == 1 or parts.per_worker:
-        numbers.map(keep)
-        return
-    outgoing = (chunks for number in numbers for chunks in chunks_of(number))
-    while True:
-        chunks = next(outgoing, None)
-        if not comm.start_max(np.array([float(chunks is not None)]))()[0]:
-            return
-        for k, destination in enumerate(destinations):
-            destination.exchange(chunks[k] if chunks else None)
+    if comm.size > 1:
+        # These first, because an exchange needs all ranks at once.
+        leaving = [k for k in waiting if not all(each.keeps_all(waiting[k], k) for each in destinations)]
+        outgoing = (chunks for number in leaving for chunks in chunks_of(number))
+        while comm.start_max(np.array([float((chunks := next(outgoing, None)) is not None)]))()[0]:
+            for k, destination in enumerate(destinations):
+                destination.exchange(chunks[k] if chunks else None)
+    Parts([*waiting], comm, parts.threads).map(keep)
 
 
 def _alltoall_sparse(matrix: Matrix, starts: Array, stops: Array, comm: Communicator) -> Matrix:

@@ -186,8 +186,11 @@ def compare(workers: int, max_degree: int | None, weights: str, seed: int) -> li
 
 
 def _build(spec: Any, workers: int | None, options: Options) -> Topology:
-    if isinstance(spec, str) and spec == "ring" and workers == 1:
-        return Topology("ring", (sparse.csr_array([[1.0]]),), 0.0)  # plain SGD need not wait for networkx
+    if isinstance(spec, str) and spec == "ring" and workers:  # the default need not wait for networkx
+        if workers == 1:
+            return Topology("ring", (sparse.csr_array([[1.0]]),), 0.0)
+        onward = sparse.eye_array(workers, k=1, format="csr") + sparse.eye_array(workers, k=1 - workers)
+        return _weighted("ring", onward.maximum(onward.T), options)
     from . import families, files
 
     if isinstance(spec, os.PathLike) or (isinstance(spec, str) and files.is_file_name(spec)):
@@ -201,7 +204,10 @@ def _build(spec: Any, workers: int | None, options: Options) -> Topology:
         name, matrix = "graph", files.adjacency(spec, "the graph")
     else:
         name, matrix = "matrix", files.square(spec, "the topology")
+    return _weighted(name, matrix, options)
 
+
+def _weighted(name: str, matrix: Any, options: Options) -> Topology:
     if not is_symmetric(matrix):
         _require_own_weights(name, options)
         matrix = push_sum_weights(matrix, name)

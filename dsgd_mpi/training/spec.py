@@ -43,7 +43,7 @@ class RunSpec:
         frozen = problem.architecture.frozen
         return cls(
             options.record(),
-            {"workers": topology.workers, "partition": "auto" if problem.data.has_own_files else problem.data.partition}
+            {"workers": topology.workers}
             | ({"algorithm": str(problem.method)} if options.algorithm == "auto" else {})
             | {name: getattr(problem.options, name) for name in ("step_size", "epsilon", "max_steps")}
             | {name: getattr(problem, name) for name in ("l2", "batch_size", "epoch_length", "check")},

@@ -104,6 +104,19 @@ def test_a_default_run_gives_every_worker_a_like_shard_and_a_step_size_all_rows(
     assert_allclose(shares(step_size=0.1), 1000)
 
 
+@pytest.mark.parametrize("order", ["random", "by label", "by a feature", "a rare class last"])
+def test_rows_stay_where_they_were_read_only_if_their_order_shows_no_trend(order, small_pieces):
+    small_pieces(40_000)
+    random = np.random.default_rng(0)
+    X, labels = random.normal(size=(20_000, 2)), random.integers(0, 2, 20_000)
+    X = np.sort(X, axis=0) if order == "by a feature" else X
+    labels = {"by label": np.sort(labels), "a rare class last": np.arange(20_000) >= 19_980}.get(order, labels)
+    options = Options.of(workers=4, validation="train", standardize=False)
+    data = set_up(Given(X, labels), options, Communicator()).data
+    assert np.array_equal(data.training.held.features, X) == (order == "random")
+    assert not data.has_unlike_shards
+
+
 def test_spans_keep_the_split_stratified(small_pieces):
     small_pieces(span_rows=500)
     labels = np.sort(np.random.default_rng(0).integers(0, 3, 4000))

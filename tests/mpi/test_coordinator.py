@@ -25,7 +25,6 @@ from dsgd_mpi.runs import archive
 from dsgd_mpi.training.buffers import ModulesBuffers
 from dsgd_mpi.training.checkpoint import Checkpointer
 from dsgd_mpi.training.reductions import Average
-from dsgd_mpi.training.trainer import Trainer
 
 pytestmark = [pytest.mark.mpi, pytest.mark.filterwarnings("ignore::dsgd_mpi.StopWarning")]
 
@@ -47,12 +46,13 @@ def spy():
         def call(self, *arguments):
             buffer = arguments[1] if arguments[0] is MPI.IN_PLACE else arguments[0]
             buffer, *layout = buffer if isinstance(buffer, list | tuple) else [buffer]
-            Spy.messages.append(bytes(layout[0] * layout[1].size) if len(layout) == 2 else bytes(buffer))
+            is_typed = len(layout) == 2 and name != "Ialltoallv"
+            Spy.messages.append(bytes(layout[0] * layout[1].size) if is_typed else bytes(buffer))
             return getattr(MPI.Intracomm, name)(self, *arguments)
 
         return call
 
-    names = "Isend", "Ibcast", "Iallgatherv", "Ireduce", "Iallreduce", "Send_init", "Allreduce_init"
+    names = "Isend", "Ibcast", "Iallgatherv", "Ireduce", "Iallreduce", "Ialltoallv", "Send_init", "Allreduce_init"
     Spy = type("Spy", (MPI.Intracomm,), {name: spying(name) for name in names} | {"messages": []})
     return Spy(WORLD)
 
@@ -133,17 +133,16 @@ def test_workers_files_give_the_fit_of_the_joined_file_on_any_ranks_and_after_a_
     assert alone.training_loss == pytest.approx(train(joined, **options).training_loss, rel=0.02)
 
 
-def test_no_cell_of_a_workers_file_is_in_any_message_of_the_training(spy, monkeypatch):
+def test_of_a_workers_file_only_the_columns_extremes_are_in_any_message(spy):
     def cells_sent(data, **options):
         train(data, workers=5, standardize=False, comm=spy, **options)
         sent = b"".join(spy.messages)
         numbers = [np.frombuffer(sent[skip:], np.uint64, len(sent[skip:]) // 8) for skip in range(8)]
-        return WORLD.allreduce(np.isin(X.view(np.uint64), np.concatenate(numbers)).sum())
+        return WORLD.allreduce(np.isin(X.view(np.uint64), np.concatenate(numbers))).astype(bool).sum(axis=0)
 
-    monkeypatch.setattr(Trainer, "run", lambda *given, run=Trainer.run: spy.messages.clear() or run(*given))
     own, joined = write_files(X, y)
-    assert cells_sent(own) == 0
-    assert (cells_sent(joined, partition="iid") > 1000) == (WORLD.size > 1)  # so the spy would have seen them
+    assert cells_sent(own).max() <= 4 * WORLD.size  # the least and the most, in training and in validation
+    assert (cells_sent(joined, partition="iid").min() > 200) == (WORLD.size > 1)  # so the spy would have seen them
 
 
 def test_rank_0_holds_at_most_two_other_shares_of_a_checkpoint(monkeypatch):

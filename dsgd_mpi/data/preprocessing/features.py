@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -124,41 +125,46 @@ def learn_encoder(parts: Parts[Part], kinds: dict[int, str], options: Options) -
     return replace(encoder, sparse=keeps_sparse)
 
 
-def learn_moments(parts: Parts[Part], columns: FeatureEncoder) -> tuple[Moments, Moments, Bulk]:
-    """Of the training rows and of the validation rows. The pass also meets any bad cell, in whichever row."""
+class Summary(NamedTuple):
+    training: Moments
+    validation: Moments
+    within_pieces: Array
+    """The training rows' squared distances from the means of their own pieces."""
+
+    def merge(self, other: "Summary") -> "Summary":
+        within_pieces = self.within_pieces + other.within_pieces
+        return Summary(self.training + other.training, self.validation + other.validation, within_pieces)
+
+
+def summarise(parts: Parts[Part], columns: FeatureEncoder) -> tuple[Summary, Bulk]:
+    """The pass also meets any bad cell, in whichever row."""
     sampled, samples = sampled_rows(parts), {}
 
-    def of(piece: tuple[Part, int]) -> tuple[Moments, Moments]:
+    def of(piece: tuple[Part, int]) -> Summary:
         part, number = piece
-        training, validation, samples[number] = scan(part, columns, sampled[number])
-        return training, validation
+        summary, samples[number] = scan(part, columns, sampled[number])
+        return summary
 
     with np.errstate(over="ignore", invalid="ignore"):
-        training, validation = parts.zip(range(len(sampled))).sum(of, _add_pairs)
-    if not (finite := np.isfinite(training.squares)).all():
+        summary = parts.zip(range(len(sampled))).sum(of, Summary.merge)
+    moments = summary.training
+    if not (finite := np.isfinite(moments.squares)).all():
         j = columns.numeric[finite.argmin()]
         where = parts.first(lambda part: f"{part.features.source}, {part.features.label(j)}")
         parts.comm.refuse(f"{where} has values too large to square; rescale it")
     samples_in_order = replace(parts, own=[samples[number] for number in range(len(sampled))])
-    return training, validation, find_bulk(samples_in_order, training.low, training.high, ~training.two_valued)
+    return summary, find_bulk(samples_in_order, moments.low, moments.high, ~moments.two_valued)
 
 
-def scan(part: Part, columns: FeatureEncoder, sampled: Array) -> tuple[Moments, Moments, Matrix]:
-    """A piece's moments in the training rows and in the validation rows, and its `sampled` rows."""
-    total, sample = None, []
+def scan(part: Part, columns: FeatureEncoder, sampled: Array) -> tuple[Summary, Matrix]:
+    """A piece's summary, and its `sampled` rows."""
+    totals: dict[int, Moments] = {}
+    sample = []
     with np.errstate(over="ignore", invalid="ignore"):
         for rows, chunk in columns.expand(part.features):
             chunk, start, stop = chunk if is_sparse(chunk) else np.ascontiguousarray(chunk), rows[0], rows[-1] + 1
-            roles = part.roles[start:stop]
-            pair = (
-                Moments.of(chunk, np.flatnonzero(roles == TRAINING)),
-                Moments.of(chunk, np.flatnonzero(roles == VALIDATION)),
-            )
-            total = _add_pairs(total, pair) if total else pair
+            for role in (TRAINING, VALIDATION):
+                moments = Moments.of(chunk, np.flatnonzero(part.roles[start:stop] == role))
+                totals[role] = totals[role] + moments if role in totals else moments
             sample.append(chunk[sampled[(start <= sampled) & (sampled < stop)] - start])
-    assert total
-    return *total, stacked(sample)
-
-
-def _add_pairs(a: tuple[Moments, Moments], b: tuple[Moments, Moments]) -> tuple[Moments, Moments]:
-    return a[0] + b[0], a[1] + b[1]
+    return Summary(totals[TRAINING], totals[VALIDATION], totals[TRAINING].squares), stacked(sample)

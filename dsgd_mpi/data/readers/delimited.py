@@ -141,7 +141,9 @@ class Delimited:
 
             return bool(compute.any(compute.match_substring_regex(column(j), rf"^ *{_CODE} *$")).as_py())
 
-        suspects = set(range(table.width)) - texts if _may_hold_codes(text, self._dialect, len(self._lines.spans)) else set()
+        suspects = (
+            set(range(table.width)) - texts if _may_hold_codes(text, self._dialect, len(self._lines.spans)) else set()
+        )
         return Original(typed, frozenset(filter(has_code, suspects)))
 
     def _as_text(self, span: _Span) -> Any:
