@@ -25,7 +25,15 @@ from numba.core import serialize, types
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 
-COMPILED_SOURCES = ("_jit/*.py", "comm/*.py", "gossip/*.py", "methods/*.py", "models/*.py", "**/kernels.py")
+COMPILED_SOURCES = (
+    "_jit/*.py",
+    "comm/*.py",
+    "gossip/*.py",
+    "methods/*.py",
+    "models/*.py",
+    "**/kernels.py",
+    "training/reductions.py",
+)
 _PACKAGE = Path(__file__).parents[1]
 _CHECKSUM_BYTES = 32
 _warm: set[Hashable] = set()

@@ -49,7 +49,7 @@ def test_a_run_never_overwrites():
     [
         ("model.npz", lambda raw: raw[:200], "damaged"),
         ("run.json", lambda raw: raw[:200], "damaged"),
-        ("run.json", lambda raw: raw.replace(b'"format_version": 2', b'"format_version": 99'), "newer"),
+        ("run.json", lambda raw: raw.replace(b'"format_version": 3', b'"format_version": 99'), "newer"),
     ],
 )
 def test_a_folder_that_cannot_be_loaded(name, damage, message):
