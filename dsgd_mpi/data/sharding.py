@@ -13,7 +13,7 @@ from ..comm.communicator import Communicator
 from .partition import Layout
 from .parts import Part, Parts
 from .preprocessing.encoding import Encoding
-from .storage import Storage
+from .storage import Storage, is_on_disk, request
 
 
 class LocalRows(NamedTuple):
@@ -41,6 +41,15 @@ class ShardedRows:
     @cached_property
     def total(self) -> int:
         return int(self.sizes.sum())
+
+    @cached_property
+    def _on_disk(self) -> list[Matrix]:
+        return [*filter(is_on_disk, self.held)]
+
+    def request(self, rows: Array) -> None:
+        """Say which scattered rows of `held` are read next, in case they lie on a disk."""
+        for each in self._on_disk:
+            request(each, rows.ravel())
 
     def gathered(self, comm: Communicator) -> "ShardedRows":
         """On rank 0, the set as one process would hold it."""

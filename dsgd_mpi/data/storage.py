@@ -96,6 +96,34 @@ class Storage:
         return np.ndarray(shape, dtype, self._mapping, self._used - size, order=order)
 
 
+def is_on_disk(rows: Matrix) -> bool:
+    return _mapping_of(rows.data if is_sparse(rows) else rows) is not None
+
+
+def request(rows: Matrix, numbers: Array) -> None:
+    """Have the disk fetch just these rows, all at once. Touching one would read megabytes around it, and wait."""
+    spans = [(rows, numbers, numbers + 1)]
+    if is_sparse(rows):
+        spans = [(array, rows.indptr[numbers], rows.indptr[numbers + 1]) for array in (rows.data, rows.indices)]
+    for array, starts, stops in spans:
+        if mapping := _mapping_of(array):
+            at = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+            starts, stops = (at + np.sort(each).astype(np.int64) * array.strides[0] for each in (starts, stops))
+            pages = np.minimum(starts, len(mapping) - 1) // mmap.PAGESIZE * mmap.PAGESIZE
+            for page, stop in zip(pages.tolist(), stops.tolist(), strict=True):
+                mapping.madvise(mmap.MADV_WILLNEED, page, stop - page)
+
+
+class _MappedFile(mmap.mmap):
+    """As opposed to mapped memory."""
+
+
+def _mapping_of(array: Any) -> _MappedFile | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, _MappedFile) else None
+
+
 def _returnable(array: Array) -> Array:
     copy = returnable_zeros(array.shape, array.dtype)
     copy[...] = array
@@ -105,7 +133,7 @@ def _returnable(array: Array) -> Array:
 def _mapped_file(size: int) -> mmap.mmap:
     with using_scratch(), tempfile.TemporaryFile(dir=scratch_folder()) as file:
         os.posix_fallocate(file.fileno(), 0, size)  # a full disk would otherwise kill a later write with SIGBUS
-        return mmap.mmap(file.fileno(), size)
+        return _MappedFile(file.fileno(), size)
 
 
 @contextmanager

@@ -66,7 +66,8 @@ class Engine:
 
     def advance(self, steps: range, step_size: float) -> None:
         def take(steps: range, workers: range, barrier: SpinBarrier) -> None:
-            self.stepper.advance(steps.start, self._sampler.batches(steps, workers), step_size, barrier)
+            self.problem.data.training.request(batches := self._sampler.batches(steps, workers))
+            self.stepper.advance(steps.start, batches, step_size, barrier)
 
         with self._stepping(steps):
             self._scheduler.take(steps, take)

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from ..arrays import Array, Matrix, dense, is_sparse, stacked
-from ..data.sharding import LocalRows
+from ..data.sharding import LocalRows, ShardedRows
 from ..models.linear import Linear
 from ..models.rows import Targets
 from .problem import Problem
@@ -22,6 +22,8 @@ _FLEETING = 0.8
 
 Sums = tuple[Array, ...]
 """Those of several samples add up, part by part."""
+_SCATTERED = 50
+"""With fewer than one row in so many, asking a disk for each beats reading all."""
 
 
 class Sample:
@@ -121,7 +123,7 @@ def draw(problem: Problem, rank: int, count: int) -> Iterator[LocalRows]:
             rate = max(rate, _LEAST_ROWS_OF_A_FILE / (stop - start))
         random = np.random.default_rng([problem.options.seed, _SAMPLE_STREAM, number])
         chunks = (range(first, min(first + _CHUNK_ROWS, stop)) for first in range(start, stop, _CHUNK_ROWS))
-        by_chunk = [_draw_chunk(rows.held, chunk, rate, leverage, random) for chunk in chunks]
+        by_chunk = [_draw_chunk(rows, chunk, rate, leverage, random) for chunk in chunks]
         drawn, weights = map(np.concatenate, zip(*by_chunk, strict=True))
         yield LocalRows(rows.held.features[drawn], rows.held.targets[drawn], weights / rows.total)
 
@@ -156,15 +158,18 @@ class _Leverage:
 
 
 def _draw_chunk(
-    held: LocalRows, chunk: range, rate: float, leverage: _Leverage, random: np.random.Generator
+    training: ShardedRows, chunk: range, rate: float, leverage: _Leverage, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """Some rows' numbers, and their weights over their chances. A row that no leverage could get drawn is not read."""
+    held = training.held
     weights = held.weights[chunk.start : chunk.stop] if len(held.weights) else np.ones(len(chunk))
     if rate >= 1:
         return np.arange(chunk.start, chunk.stop), weights
     lots = random.random(len(chunk))
     possible = np.flatnonzero(lots < rate * (1 + leverage.most) * (weights if len(held.weights) else 1))
     rows, weights = chunk.start + possible, weights[possible]
+    if _SCATTERED * len(rows) < len(chunk):
+        training.request(rows)
     chances = np.minimum(1, rate * weights * (1 + leverage.of(rows)))
     is_drawn = lots[possible] < chances
     return rows[is_drawn], weights[is_drawn] / chances[is_drawn]

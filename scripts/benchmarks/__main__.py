@@ -49,6 +49,7 @@ MODULES = (
     "survey_commands",
     "growth",
     "coordinator",
+    "beyond_memory",
 )
 BENCHMARKS = TIMED | {name.replace("_", "-"): lambda name=name: import_module(name).main() for name in MODULES}
 BENCHMARKS |= {"ready-studies": studies.ready, "study": studies.overhead, "workers": studies.many_workers}
