@@ -54,7 +54,10 @@ def lent(folder: Path) -> Iterator[Mount]:
 
 def _named_by(word: str) -> list[Path]:
     pattern = "[0-9]*".join(map(glob.escape, _WORKER.split(str(absolute(word)))))
-    paths = list(map(Path, glob.glob(pattern)))  # noqa: PTH207 (Path's takes no absolute pattern)
+    found = glob.glob(pattern) or glob.glob(str(absolute(word)), recursive=True)  # noqa: PTH207 (it is absolute)
+    paths = list(map(Path, found))
+    if word and os.path.isdir(absolute(word)) and not os.path.exists(absolute(word) / "history.csv"):  # noqa: PTH110, PTH112
+        paths += [part for part in absolute(word).iterdir() if not part.name.startswith(("_", "."))]
     if (model := _MODEL.fullmatch(word)) and not word.startswith("example:"):  # with the modules that it may import
         is_file = model[1].endswith(".py")
         paths += (absolute(model[1]).parent if is_file else Path.cwd()).glob("*.py")

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Generic, TypeVar, cast
 
@@ -71,12 +71,15 @@ class Parts(Generic[T]):
             return [function(self)]
         return Parts(self.by_worker(), self.comm).allgather(function)
 
+    def holding(self, own: list[U]) -> "Parts[U]":
+        """Something else for each of the same pieces."""
+        return Parts(own, self.comm, self.threads, self.counts, self.workers)
+
     def map(self, function: Callable[[T], U]) -> "Parts[U]":
-        results = self.comm.on_each(lambda: list(self.threads.in_order(function, self.own)))
-        return replace(cast(Parts[U], self), own=results)
+        return self.holding(self.comm.on_each(lambda: list(self.threads.in_order(function, self.own))))
 
     def zip(self, others: Iterable[U]) -> "Parts[tuple[T, U]]":
-        return replace(cast(Parts[tuple[T, U]], self), own=list(zip(self.own, others, strict=True)))
+        return self.holding(list(zip(self.own, others, strict=True)))
 
     def allgather(self, function: Callable[[T], U]) -> list[U]:
         """On every rank, the function's result for all pieces in order."""
@@ -89,7 +92,8 @@ class Parts(Generic[T]):
         """On every rank, the function's result for one piece."""
         number -= sum(self.counts[: self.comm.rank])
         own = self.own[number : number + 1] if number >= 0 else []
-        return replace(self, own=own).allgather(function)[0]
+        results = self.comm.allgather(self.comm.on_each(lambda: [*map(function, own)]))
+        return next(filter(None, results))[0]
 
     def sum(self, function: Callable[[T], U], add: Callable[[U, U], U] = operator.add) -> U:
         """On every rank, the sum of the function's results, along a binary tree that is fixed by the pieces' numbers.

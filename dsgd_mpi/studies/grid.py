@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.readers.files import file_of
+from ..data.readers.files import file_of, first_file
 from ..data.readers.source import Given
 from ..data.readers.text import read_utf8
 from ..errors import InputError, unknown
@@ -96,7 +96,9 @@ class Grid:
         if len({cell.key for cell in cells}) < len(cells) or len({repr(cell.labels) for cell in cells}) < len(cells):
             raise InputError("two cells of this study are the same; a value, a case or a case's name is listed twice")
         data = spec["data"]
-        given = Given(_resolved(os.fspath(data), folder)) if isinstance(data, str | os.PathLike) else Given.of(data)
+        given = (
+            Given(_resolved(os.fspath(data), folder, True)) if isinstance(data, str | os.PathLike) else Given.of(data)
+        )
         link = ClusterLink.of(_table(spec["cluster"], "[cluster]"), folder) if "cluster" in spec else None
         shown = {key: _label(value, 1) for key, value in fixed.items()}
         return cls(str(spec.get("title", name)), str(_label(data, 1)), given, seeds, shown, cells, link)
@@ -130,14 +132,18 @@ def _cell(labels: dict[str, Any], options: dict[str, Any], folder: Path) -> Cell
     if refused := options.keys() & {*_PER_RUN_OPTIONS, "seed"}:
         raise InputError(f"a study's runs take no {refused.pop()}: each is one quiet process, with a seed from seeds")
     typed = {key: labels.get(key, _label(value, 1)) for key, value in options.items()}
-    found = {key: _resolved(value, folder) for key, value in options.items() if key in _FILE_OPTIONS}
+    found = {
+        key: _resolved(value, folder, key == "validation") for key, value in options.items() if key in _FILE_OPTIONS
+    }
     return Cell(labels, typed, options | found)
 
 
-def _resolved(name: Any, folder: Path) -> Any:
+def _resolved(name: Any, folder: Path, may_have_parts: bool) -> Any:
     """A file beside the study comes before one in the working folder."""
     if not isinstance(name, str):
         return name
+    if may_have_parts and name != "train" and first_file(str(folder / name)):
+        return str(folder / name)
     file = _code_file(name) or file_of(0, name)
     return str(folder / name) if "." in name and os.path.isfile(folder / file) else name  # noqa: PTH113 (Path's can raise)
 

@@ -51,7 +51,7 @@ class Topology:
 
     @cached_property
     def is_two_way(self) -> bool:
-        return all(map(is_symmetric, self.rounds))
+        return self.workers == 1 or all(map(is_symmetric, self.rounds))
 
     @property
     def period(self) -> int:

@@ -35,7 +35,6 @@ TIMED = {
 }
 MODULES = (
     "quality",
-    "memory",
     "checkpoints",
     "bounds",
     "distance",

@@ -1,4 +1,4 @@
-"""The short script that workload I compares with: peer_job.py KIND FILE MODEL, and then peer_job.py KIND NEW MODEL loss."""
+"""The short script that workload I compares with. Its arguments are KIND FILE MODEL, and "loss" to score that file."""
 
 import sys
 

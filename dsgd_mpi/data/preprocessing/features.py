@@ -152,7 +152,7 @@ def summarise(parts: Parts[Part], columns: FeatureEncoder) -> tuple[Summary, Bul
         j = columns.numeric[finite.argmin()]
         where = parts.first(lambda part: f"{part.features.source}, {part.features.label(j)}")
         parts.comm.refuse(f"{where} has values too large to square; rescale it")
-    samples_in_order = replace(parts, own=[samples[number] for number in range(len(sampled))])
+    samples_in_order = parts.holding([samples[number] for number in range(len(sampled))])
     return summary, find_bulk(samples_in_order, moments.low, moments.high, ~moments.two_valued)
 
 

@@ -132,18 +132,18 @@ class Location:
         if is_example(self.absolute):
             return self.absolute
         names = dict.fromkeys([self.absolute, os.path.abspath(Path(folder).expanduser() / self.from_folder)])  # noqa: PTH100
-        found = [name for name in names if _first_file(name)]
+        found = [(name, file) for name in names if (file := first_file(name))]
         if not found:
             raise InputError(f"cannot reach this run's {self.absolute}; if it has moved, name it with {flag(option)}")
         # A project that was copied has both, and one may have been edited since.
-        return found[-1] if len(found) > 1 and _has_digest(_first_file(found[-1])[0], digests) else found[0]
+        return found[-1][0] if len(found) > 1 and _has_digest(found[-1][1], digests) else found[0][0]
 
 
-def _first_file(name: str) -> list[Path]:
+def first_file(name: str) -> Path | None:
     try:
-        return files_of(file_of(0, name))[:1]
+        return files_of(file_of(0, name))[0]
     except InputError:
-        return []
+        return None
 
 
 def _has_digest(path: Path, digests: list[str]) -> bool:

@@ -52,9 +52,11 @@ def libsvm_pieces(lines: Lines, opening: bytes, how: Reading) -> list[Piece]:
         with suppress(ValueError):  # the first piece names the line
             weighted = _starts_with_weighted_labels(*_parsed(opening, labelled)[1:], expects_labels)
 
-    def read(nominal: range) -> list[Source]:
+    is_one_piece = len(lines.spans) == 1
+
+    def read(nominal: range, text: bytes = b"") -> list[Source]:
         start, stop = lines.line_start(nominal.start), lines.line_start(nominal.stop)
-        if not (text := _without_remarks(lines.read(start, stop))).strip():
+        if not (text := text or _without_remarks(lines.read(start, stop))) or text.isspace():
             return []
 
         def numbered() -> Iterator[tuple[int, list[str]]]:
@@ -67,7 +69,7 @@ def libsvm_pieces(lines: Lines, opening: bytes, how: Reading) -> list[Piece]:
 
         weights = None
         try:
-            labels, counts, indices, values = _parsed(text, labelled)
+            labels, counts, indices, values = _parsed(text, labelled, is_one_piece and how.threads > 1)
             if weighted:
                 firsts = np.cumsum(counts) - counts
                 labels, weights = indices[firsts], values[firsts]
@@ -82,7 +84,7 @@ def libsvm_pieces(lines: Lines, opening: bytes, how: Reading) -> list[Piece]:
         target = Table(str(path), labels[:, np.newaxis], names=["label"], place=place)
         return [Source(features, target if labelled or weighted else None, weights)]
 
-    return [partial(read, span) for span in lines.spans]
+    return [partial(read, span, opening if is_one_piece else b"") for span in lines.spans]
 
 
 def _starts_with_weighted_labels(counts: Array, indices: Array, values: Array, expects_labels: bool) -> bool:
@@ -103,12 +105,12 @@ def _without_remarks(text: bytes) -> bytes:
     return re.sub(rb"qid:\d+", b"", text) if b"q" in text else text
 
 
-def _parsed(text: bytes, labelled: bool) -> tuple[Array, Array, Array, Array]:
-    labels, counts, indices, values = map(np.concatenate, zip(*_parsed_runs(text, labelled), strict=True))
+def _parsed(text: bytes, labelled: bool, use_threads: bool = False) -> tuple[Array, Array, Array, Array]:
+    labels, counts, indices, values = map(np.concatenate, zip(*_parsed_runs(text, labelled, use_threads), strict=True))
     return labels, counts, indices, values
 
 
-def _parsed_runs(text: bytes, labelled: bool) -> Iterator[tuple[Array, Array, Array, Array]]:
+def _parsed_runs(text: bytes, labelled: bool, use_threads: bool) -> Iterator[tuple[Array, Array, Array, Array]]:
     """For a few megabytes at a time: each row's label and number of pairs, and each pair's index and value."""
     file, row_start = BytesIO(text), b"\n:" if labelled else b"\n: "  # a label is the value of a pair with no index
     while piece := file.readlines(_RUN_BYTES):
@@ -116,7 +118,7 @@ def _parsed_runs(text: bytes, labelled: bool) -> Iterator[tuple[Array, Array, Ar
             continue
         index, value = csv.read_csv(
             pa.py_buffer(row_start.join([b"", *lines]).translate(_WORDS_TO_LINES)),
-            csv.ReadOptions(column_names=["index", "value"], block_size=_RUN_BYTES // 16, use_threads=False),
+            csv.ReadOptions(column_names=["index", "value"], block_size=_RUN_BYTES // 16, use_threads=use_threads),
             csv.ParseOptions(delimiter=":", quote_char=False),
             csv.ConvertOptions(column_types={"index": pa.float64(), "value": pa.float64()}, null_values=_NO_LABEL),
         ).columns

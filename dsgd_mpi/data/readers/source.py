@@ -11,6 +11,7 @@ import numpy as np
 
 from ...errors import InputError, unknown
 from ...options import Options
+from ...threads import usual_threads
 from ..cells import name_key
 from ..table import Table
 from .arrays import array_pieces, from_python, read_npy, read_npz
@@ -56,7 +57,7 @@ class Given:
 
 def read(data: Any, y: Any, options: Options, role: str = "", known: ModelHints | None = None) -> Source:
     """One file or array, whole."""
-    (piece,) = pieces_of(data, y, Reading(options, role, known, is_whole=True))
+    (piece,) = pieces_of(data, y, Reading(options, role, known, is_whole=True, threads=usual_threads()))
     for source in piece():
         if len(source.table):
             return source
