@@ -73,7 +73,10 @@ def returnable_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < _WORTH_A_MAPPING:
         return aligned_zeros(shape, dtype)
-    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    try:
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {size / 1e6:,.0f} MB") from error
     with suppress(OSError):  # a kernel without huge pages
         pages.madvise(mmap.MADV_HUGEPAGE)
     return np.ndarray(shape, dtype, pages)

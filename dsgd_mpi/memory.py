@@ -29,7 +29,11 @@ def free_memory(processes: int = 1) -> float:
     rooms = [limit / processes - resident for limit, _ in _host_limits()]
     rooms += [1024 * int(available[1]) / processes] if available else []
     # These limits also count memory that has yet to be touched.
-    return max(0, min(*rooms, *(room / 2 for room, _ in _process_limits()), math.inf))
+    return max(0, min(*rooms, left_under_ulimit() / 2))
+
+
+def left_under_ulimit() -> float:
+    return min((room for room, _ in _process_limits()), default=math.inf)
 
 
 @cache

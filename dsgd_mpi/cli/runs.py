@@ -106,6 +106,8 @@ def _apart_from(data: str, out: Path) -> Path:
 
     if out.exists() and not is_example(data) and any(map(out.samefile, files_of(data))):
         raise InputError(f"--out {out} would overwrite the data; choose another name")
+    if out.resolve().parent == Path(data).expanduser().resolve():
+        raise InputError(f"--out {out} would become a part of the data; choose another folder")
     return out
 
 

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..comm.communicator import Communicator
-from ..errors import InputError, counted
+from ..errors import InputError, counted, listing
 from ..memory import free_memory
 from ..options import Options
 from ..threads import Threads
+from .cells import name_key
 from .parts import Parts
 from .readers import files, pieces
 from .readers.dialect import ModelHints
 from .readers.pieces import Piece, Reading, Source
-from .readers.source import Given, can_be_entered_midway, hints_from, no_rows, pieces_of, read
+from .readers.source import Given, can_be_entered_midway, for_files, no_rows, pieces_of, read
 from .sparse_columns import renumbered
 from .storage import Storage
 
@@ -79,13 +80,11 @@ class Reader:
         share = _share_of(sum(sizes), comm)
         if comm.size > 1 and not self._all_see(paths, _within(sizes, share)):
             share = range(sum(sizes) + 1 if comm.is_root else 0)
-        how = replace(how, total_bytes=sum(sizes))
-        first_part = comm.on_root(lambda: hints_from(paths[0], how)) if len(paths) > 1 else None
+        how = replace(how, total_bytes=sum(sizes), first_part=comm.on_root(lambda: for_files(paths, how).first_part))
 
         def own_pieces() -> list[Piece]:
             stretches = _within(sizes, share).items()
-            later = replace(how, first_part=first_part)
-            return [each for k, own in stretches for each in _pieces_in(paths[k], sizes[k], own, later if k else how)]
+            return [each for k, own in stretches for each in _pieces_in(paths[k], sizes[k], own, how)]
 
         own = comm.on_each(own_pieces)
         counts = comm.allgather(len(own))
@@ -94,6 +93,8 @@ class Reader:
         sources = self._as_parts([each for of_piece in self._sources_of(own) for each in of_piece])
         if not sum(sources.counts):
             comm.refuse(str(no_rows(name)))
+        if len(paths) > 1:
+            _require_the_same_columns(sources)
         return sources, self._digests(paths, sizes, share, comm)
 
     def _read_own_files(self, pattern: str, how: Reading) -> tuple[Parts[Source], Digests]:
@@ -167,6 +168,18 @@ def _pieces_in(path: Path, size: int, stretch: range, how: Reading) -> list[Piec
         return pieces_of(path, None, how) if 0 in stretch else []
     found = pieces_of(path, None, how)
     return [piece for number, piece in enumerate(found) if -(-size * number // len(found)) in stretch]
+
+
+def _require_the_same_columns(sources: Parts[Source]) -> None:
+    first, names = sources.first(lambda source: (source.table.source, {*map(name_key, source.table.names or ())}))
+
+    def require(source: Source) -> None:
+        own = {*map(name_key, source.table.names or ())}
+        if names and own and own != names:
+            unlike = listing(map(repr, sorted(own ^ names)))
+            raise InputError(f"{source.table.source} and {first} are parts of one table, but only one has {unlike}")
+
+    sources.map(require)
 
 
 def _with_the_same_indices(sources: Parts[Source]) -> Parts[Source]:

@@ -20,6 +20,7 @@ from numpy.typing import DTypeLike
 
 from ..arrays import CACHE_LINE, Array, Matrix, is_sparse, returnable_zeros
 from ..errors import InputError
+from ..memory import left_under_ulimit
 from .table import OnDisk, Table
 
 _FILE_BYTES = 1 << 28
@@ -77,7 +78,8 @@ class Storage:
 
     def start_encoding(self) -> None:
         """The pieces are dropped while the encoded rows are written, so both need not fit at once."""
-        self._left, self._mapping = self.allowance, None
+        # Except under ulimit, which counts memory before it is touched.
+        self._left, self._mapping = min(self.allowance, left_under_ulimit() / 2), None
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """For encoded rows."""

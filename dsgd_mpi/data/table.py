@@ -53,6 +53,8 @@ class Original:
     """Columns that the source itself calls text, even if they hold only digits."""
     booleans: frozenset[int] = frozenset()
     """And those that it calls true or false."""
+    respelled: frozenset[int] = frozenset()
+    """Columns of times that the parser has written in its own way, as 08:30:00 for 08:30."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class Table:
         `with_markers` tells NA from other missing cells, for which a text file is parsed again.
         """
         levels, original = self.levels_of(j), self.original
-        if levels is not None:
+        if levels is not None and self.picked[j] not in original.respelled:
             codes = self.codes(j)
             with_markers |= isinstance(levels, Timestamps)  # or categories would be spelled in two ways
             if not (original.typed and with_markers and (codes == len(levels)).any()):

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from large_tables import FOLDER, STORED_A_ROW, table
@@ -44,37 +45,43 @@ def held_out_loss(kind, suffix, of_peer=False):
     return json.loads(output([*DSGD, "predict", RUN, new, "--json"]))["loss"]
 
 
-def race(title, goal, kind, suffix, jobs):
-    """Each of two jobs is a name, a command and its environment. The second should be `goal` times quicker."""
-    seconds, losses = [[], []], []
-    for round_number in range(ROUNDS + 1):  # the first warms the caches, and finds the losses
-        for (_, command, environment), own in zip(jobs, seconds, strict=True):
+def race(title, kind, rows, suffix, jobs):
+    """A job is a name, a goal, its environment and a function from the file to its command. The first has no goal."""
+    path, seconds, losses = table(kind, rows, suffix), [[] for _ in jobs], {}
+    for _, _, environment, command in jobs:  # compile
+        shutil.rmtree(RUN, ignore_errors=True)
+        output(command(table(kind, 200_000, suffix, seed=2)), **environment)
+    for _ in range(ROUNDS):
+        for (name, _, environment, command), own in zip(jobs, seconds, strict=True):
             shutil.rmtree(RUN, ignore_errors=True)
+            with path.open("rb") as file:  # into the cache
+                while file.read(1 << 24):
+                    pass
             began = time.perf_counter()
-            output(command, **environment)
+            output(command(path), **environment)
             own.append(time.perf_counter() - began)
-            if round_number == 0:
-                losses.append(held_out_loss(kind, suffix, of_peer=command[:2] == PEER))
-    medians = [statistics.median(own[1:]) for own in seconds]
-    is_met = medians[0] / medians[1] >= goal and losses[1] <= 1.005 * losses[0]
-    print(f"\n{title}: {medians[0] / medians[1]:.2f}x, goal {goal:g}x {'met' if is_met else 'MISSED'}")
-    for (name, _, _), median, own, loss in zip(jobs, medians, seconds, losses, strict=True):
-        print(f"  {name:<22}{median:7.2f} s ({min(own[1:]):.2f} to {max(own[1:]):.2f})  loss {loss:.4f}", flush=True)
+            losses[name] = losses.get(name) or held_out_loss(kind, suffix, of_peer=name == "scikit-learn")
+    print(f"\n{title}  {kind}, {rows:,} rows, {suffix}")
+    for (name, goal, _, _), own in zip(jobs, seconds, strict=True):
+        ratio = statistics.median(seconds[0]) / statistics.median(own)
+        is_met = goal and ratio >= goal and losses[name] <= 1.005 * losses[jobs[0][0]]
+        verdict = f"  {ratio:.2f}x, goal {goal:g}x {'met' if is_met else 'MISSED'}" if goal else ""
+        times = f"{statistics.median(own):7.2f} s ({min(own):.2f} to {max(own):.2f})"
+        print(f"  {name:<18}{times}  loss {losses[name]:.4f}{verdict}", flush=True)
 
 
 def against_the_peer(kind, suffix):
-    path = table(kind, 2_000_000, suffix)
-    jobs = [
-        ("scikit-learn", [*PEER, kind, path, PEERS_MODEL], {"threads": 2}),
-        ("dsgd-mpi", training(kind, path), {"threads": 2}),
-    ]
-    race(f"I  {kind}, 2,000,000 rows, {suffix}", 2, kind, suffix, jobs)
+    peer = "scikit-learn", None, {"threads": 2}, lambda path: [*PEER, kind, path, PEERS_MODEL]
+    race("I", kind, 2_000_000, suffix, [peer, ("dsgd-mpi", 2, {"threads": 2}, partial(training, kind))])
 
 
-def two_ranks_against_one(name, kind, suffix, rows, goal, environment):
-    command = training(kind, table(kind, rows, suffix))
-    jobs = [("1 rank", command, {}), ("2 ranks", on_two_ranks(command), environment)]
-    race(f"{name}  {kind}, {rows:,} rows, {suffix}", goal, kind, suffix, jobs)
+def two_ranks_against_one(kind, suffix):
+    def on_two(path):
+        return on_two_ranks(training(kind, path))
+
+    one = "1 rank", None, {}, partial(training, kind)
+    race("J", kind, 2_000_000, suffix, [one, ("2 ranks", 1.4, {}, on_two)])
+    race("J and K", kind, 10_000_000, suffix, [one, ("2 ranks", 1.7, {}, on_two), ("over TCP", 1.6, OVER_TCP, on_two)])
 
 
 def peak_memory(kind):
@@ -99,8 +106,5 @@ def main(name):
         for suffix in SUFFIXES[kind]:
             if name == "I":
                 against_the_peer(kind, suffix)
-            if name == "J":
-                two_ranks_against_one(name, kind, suffix, 2_000_000, 1.4, {})
-                two_ranks_against_one(name, kind, suffix, 10_000_000, 1.7, {})
-            if name == "K":
-                two_ranks_against_one(name, kind, suffix, 10_000_000, 1.6, OVER_TCP)
+            if name in ("J", "K"):
+                two_ranks_against_one(kind, suffix)

@@ -2,6 +2,7 @@
 
 import csv
 import gc
+import gzip
 import io
 import os
 import shutil
@@ -147,13 +148,52 @@ def test_a_folder_of_parts_is_the_table(kind):
         resume("run", max_steps=70)
 
 
+def folder_of(*texts, suffix=".csv"):
+    Path("table").mkdir()
+    for number, text in enumerate(texts):
+        Path(f"table/{number}{suffix}").write_bytes(gzip.compress(text.encode()) if "gz" in suffix else text.encode())
+    return "table"
+
+
+@pytest.mark.parametrize("rows_in_the_first", [0, 100])
+def test_parts_without_a_header_have_the_first_ones_columns_also_for_a_trained_model(rows_in_the_first):
+    result = train(NUMBERS, **STEPS)
+    lines = NUMBERS[["y", "late", "x", "heavy"]].to_csv().splitlines(keepends=True)
+    parts = "", "".join(lines[: 1 + rows_in_the_first]), "\n", "".join(lines[1 + rows_in_the_first :])
+    assert_allclose(result.predict(folder := folder_of(*parts, suffix=".csv.gz")), result.predict(NUMBERS))
+    assert train(folder, target="y", **STEPS, out="table/run").feature_names == ["late", "x", "heavy"]
+    assert resume("table/run", max_steps=50).steps == 50
+
+
+def test_sorted_libsvm_parts_are_read_alike():
+    from_index_2 = sparse.csr_array((SPARSE.data, SPARSE.indices + 2, SPARSE.indptr))
+    lines = libsvm(from_index_2, [f"{k // 450}:2" for k in range(ROWS)]).splitlines(keepends=True)
+    whole = train(written("a.svm", "".join(lines)), **STEPS)
+    assert whole.classes == [0, 1]
+    assert_same_model(train(folder_of("".join(lines[:450]), "".join(lines[450:]), suffix=".svm"), **STEPS), whole)
+
+
+@pytest.mark.parametrize(
+    ("usual", "late"), [("0,5", "1.500"), ("08:30", "unknown"), ("2024-01-01T10:00", "never"), ("Total", "Total")]
+)
+def test_what_only_a_late_piece_has_changes_nothing_in_the_others(usual, late, small_pieces):
+    cells = [usual if k % 2 else usual.replace("0", "1").replace("Total", "Shop") for k in range(ROWS)]
+    cells = [cell if k < 800 or usual != "Total" else "Shop" for k, cell in enumerate(cells)] + [late]
+    name = written("a.csv", "a;x;y\n" + "".join(f"{cell};{k % 7},5;{k % 2}\n" for k, cell in enumerate(cells)))
+    options = STEPS | {"validation": "train", "categorical": () if "," in usual else "a"}
+    whole = train(name, **options)
+    small_pieces()
+    assert_same_model(train(name, **options), whole)
+    assert "," in usual or usual in whole.encoding.columns.categories[0]
+
+
 def test_a_folder_that_is_not_one_table_is_refused():
     Path("table").mkdir()
     with pytest.raises(ValueError, match="no file with rows"):
         train("table")
     NUMBERS.to_csv("table/a.csv", index=False)
     NUMBERS.rename(columns={"x": "z"}).to_csv("table/b.csv", index=False)
-    with pytest.raises(ValueError, match=r"b\.csv lacks the columns 'x'"):
+    with pytest.raises(ValueError, match=r"b\.csv and .*a\.csv are parts of one table, but only one has 'x', 'z'"):
         train("table")
     written("table/README.md", "about")
     with pytest.raises(ValueError, match=r"several kinds \(\.csv, \.md\)"):

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ...arrays import is_sparse
+from ...arrays import Array, is_sparse
 from ..parts import Parts
 from ..table import Table
 
@@ -38,7 +38,7 @@ def _identifiers_in(tables: Parts[Table]) -> set[int]:
 
 
 def _candidates(table: Table, rows: int) -> dict[int, bool]:
-    """The first rows rule out nearly every column. For each that is left, whether its name is an ID's."""
+    """The first piece rules out nearly every column. For each that is left, whether its name is an ID's."""
     if is_sparse(table.matrix):
         return {}
     first = np.sort(next(table.chunks(_FIRST_ROWS))[1], axis=0)
@@ -48,7 +48,7 @@ def _candidates(table: Table, rows: int) -> dict[int, bool]:
     for j in np.flatnonzero(are_whole & mostly_differ).tolist():
         is_named = bool(_ID_NAME.search(" ".join(_words(table.name(j)))))
         span = float(np.nanmax(first[:, j])) - float(np.nanmin(first[:, j]))
-        if is_named or (not is_named_as_time(table, j) and _is_crowded(rows, span)):
+        if is_named or (not is_named_as_time(table, j) and _is_crowded(rows, span) and _never_repeats(table.column(j))):
             found[j] = is_named
     return found
 
@@ -78,6 +78,10 @@ def _is_identifier(tables: Parts[Table], j: int, is_named: bool) -> bool:
     are_years = _YEARS[0] <= ends.min() and ends.max() <= _YEARS[1]
     is_grid = ends.min() < 0 or not neighbours
     return distinct == present and _is_crowded(int(distinct), np.ptp(ends)) and not (are_years or is_grid)
+
+
+def _never_repeats(column: Array) -> bool:
+    return bool((np.diff(np.sort(column[np.isfinite(column)])) > 0).all())
 
 
 def _is_crowded(rows: int, span: float) -> bool:

@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from ...arrays import Array
 from ...errors import InputError, counted
-from ..cells import is_value, key
+from ...memory import left_under_ulimit
+from ..cells import is_value, key, name_key
 from ..levels import Levels, Timestamps
 from ..table import Original, Spellings, Table
 from .arrow import as_table
@@ -23,10 +24,12 @@ from .columns import as_spellings
 from .dialect import COMMENT, Dialect, ModelHints, Record, find_dialect, ragged, records
 from .lines import Lines
 from .parsing import parse, parse_regular
-from .pieces import Piece, Reading, Source
+from .pieces import FirstPart, Piece, Reading, Source, UsedColumns
 from .quotes import row_start
 
 _WORTH_POLARS = 1 << 26
+_ROOM_FOR_POLARS = 2e9
+"""Its allocator reserves much, and ends the process if it cannot."""
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 _CODE = r"(0\d+|-?\d{16,})"
@@ -53,14 +56,33 @@ class Delimited:
         self._lines, self._how, self._name = lines, how, str(lines.path)
         leading = re.match(rb"(?:\s*(#+ .*))*", opening)
         text = _without_comments(opening)[0]
-        known = how.known or how.first_part
+        first, known = how.first_part or FirstPart(), how.known
+        if first.dialect:
+            names = frozenset(map(name_key, first.dialect.header or ()))
+            known = ModelHints(names, frozenset([first.dialect.width]), frozenset(), first.dialect.decimal)
         self._dialect = dialect = find_dialect(text, (leading and leading[1]) or b"", self._name, how.options, known)
         self._header_line = _header_line(text, dialect) if how.options.encoding_version > 1 else b""
+        if first.dialect and not dialect.header and dialect.width == first.dialect.width:
+            self._dialect = dialect = replace(dialect, header=first.dialect.header)
 
         self._schema, self._is_one_piece = None, len(lines.spans) == 1
         span = _Span(0, lines.size if self._is_one_piece else self._row_start(len(opening) // 4))
         self._sample: Any = self._parsed(span, self._text(span, opening if self._is_one_piece else None))
-        self._columns = _used_columns(self._sample.table, dialect.header, known)
+        self._columns = _used_columns(self._sample.table, dialect.header, how.known)
+        if (
+            first.dialect
+            and first.columns
+            and (dialect.header, dialect.width) == (first.dialect.header, first.dialect.width)
+        ):
+            self._columns = first.columns
+        # A word that other rows have is a category, and marks no row of totals.
+        self._totals = _TOTALS - (how.known.categories if how.known else set())
+        if not self._is_one_piece:
+            self._totals -= {key(level) for levels in self._sample.table.levels.values() for level in levels}
+
+    @property
+    def as_first_part(self) -> FirstPart:
+        return FirstPart(self._dialect, self._columns if len(self._sample.table) else None)
 
     def pieces(self) -> list[Piece]:
         sample, self._sample = self._sample, None  # so that its cells do not live as long as this reader
@@ -96,7 +118,7 @@ class Delimited:
         (text, dialect, skipped), how = prepared, self._how
         try:
             columns = None
-            if self._schema and how.total_bytes >= _WORTH_POLARS:
+            if self._schema and how.total_bytes >= _WORTH_POLARS and left_under_ulimit() > _ROOM_FOR_POLARS:
                 columns = parse_regular(text, dialect, self._schema, how.threads)
             if columns is None:
                 columns = parse(text, dialect, threads=how.threads if self._is_one_piece else 1)
@@ -120,7 +142,11 @@ class Delimited:
         table = replace(parsed, cells=cells, decimal=dialect.decimal, place=line_of)
         if table.levels and b'"' in text:
             _refuse_open_quotes(table, dialect, text)
-        return Source(replace(table, original=self._original(table, span, text, blank)), skipped=skipped)
+        original = self._original(table, span, text, blank)
+        if how.options.encoding_version > 2:
+            times = (j for j, kind in enumerate(columns.schema.types) if pa.types.is_temporal(kind))
+            original = replace(original, respelled=frozenset(times))
+        return Source(replace(table, original=original), skipped=skipped)
 
     def _original(self, table: Table, span: _Span, text: bytes, blank: Array) -> Original:
         """The span is parsed again only on demand."""
@@ -152,12 +178,15 @@ class Delimited:
 
     def _trimmed(self, source: Source, is_last: bool) -> Source:
         """Without a row of totals, the empty columns that separators at the edges make, and an unnamed index."""
-        table, known, names, used = source.table, self._how.known, self._dialect.header, self._columns
+        table, names, used, skipped = source.table, self._dialect.header, self._columns, source.skipped
         notes = [] if names else ["found no header, so the columns go by their numbers"]
         cells, original = table.matrix, table.original
-        if is_last and _ends_in_totals(cells, table.levels, _TOTALS - known.categories if known else _TOTALS):
+        if is_last and _ends_in_totals(cells, table.levels, self._totals):
             cells = cells[:-1]
-            notes.append("left out the last row, which holds totals")
+            if self._how.first_part:
+                skipped = skipped + Counter(["totals row"])
+            else:
+                notes.append("left out the last row, which holds totals")
         if used.has_index:
             notes.append("left out the unnamed index column")
         for j in (*range(used.start - used.has_index), *range(used.stop, table.width)):
@@ -171,23 +200,20 @@ class Delimited:
             codes, spelled = all_typed(start + j)
             return codes[:rows], spelled
 
+        def shifted(columns: frozenset[int]) -> frozenset[int]:
+            return frozenset(j - start for j in columns if start <= j < stop)
+
         trimmed = replace(
             Table(table.source, cells[:, start:stop], decimal=table.decimal, place=table.place),
             names=names and [name or str(j + 1) for j, name in enumerate(names[start:stop])],
             levels={j - start: levels for j, levels in table.levels.items() if start <= j < stop},
             notes=notes,
-            original=Original(typed, frozenset(j - start for j in original.code_like if start <= j < stop)),
+            original=Original(typed, shifted(original.code_like), respelled=shifted(original.respelled)),
         )
-        return replace(source, table=trimmed)
+        return Source(trimmed, skipped=skipped)
 
 
-class _Columns(NamedTuple):
-    start: int
-    stop: int
-    has_index: bool
-
-
-def _used_columns(table: Table, names: list[str] | None, known: ModelHints | None) -> _Columns:
+def _used_columns(table: Table, names: list[str] | None, known: ModelHints | None) -> UsedColumns:
     def is_spare(j: int) -> bool:
         needed = names[j] if names else known is not None and stop - start in known.widths
         return stop - start > 1 and not needed and bool(np.isnan(table.matrix[:, j]).all())
@@ -198,7 +224,7 @@ def _used_columns(table: Table, names: list[str] | None, known: ModelHints | Non
     while names and is_spare(start):
         start += 1
     has_index = bool(names and stop - start > 1 and re.fullmatch(r"|#|Unnamed: \d+", names[start]))
-    return _Columns(start + has_index, stop, has_index)
+    return UsedColumns(start + has_index, stop, has_index)
 
 
 def _without_comments(text: bytes) -> tuple[bytes, int]:

@@ -51,7 +51,7 @@ def files_of(name: str | os.PathLike[str]) -> list[Path]:
         with reading(path):
             return [path]
     # Spark and Dask add _SUCCESS, _metadata and hidden checksums, and Spark writes empty parts.
-    found = [each for each in found if not each.name.startswith(("_", "."))]
+    found = [each for each in found if not each.name.startswith(("_", ".")) and not _holds_runs(each)]
     if folders := sorted(each.name for each in found if each.is_dir()):
         raise InputError(
             f"{path} holds folders, such as {folders[0]}. Name the files in them with a glob, such as "
@@ -67,6 +67,10 @@ def files_of(name: str | os.PathLike[str]) -> list[Path]:
             "name the parts of the table with a glob, such as 'part-*.csv'"
         )
     return parts
+
+
+def _holds_runs(path: Path) -> bool:
+    return path.is_dir() and (path.name == "runs" or (path / "history.csv").exists())
 
 
 def _size(path: Path) -> int:

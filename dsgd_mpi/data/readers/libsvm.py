@@ -7,7 +7,6 @@ scikit-learn has a reader, but importing it takes longer than a small run, and i
 import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from io import BytesIO
 from itertools import islice
@@ -41,17 +40,27 @@ def is_libsvm(text: bytes) -> bool:
     return any(map(_LINE_START.match, islice(BytesIO(text), 200)))
 
 
-def libsvm_pieces(lines: Lines, opening: bytes, how: Reading) -> list[Piece]:
-    """The first lines say whether the file has labels and weights."""
-    opening, path = _without_remarks(opening), lines.path
-    labelled = not re.match(rf"\s*{_NUMBER}:".encode(), opening)
+def line_starts(lines: Lines, opening: bytes, how: Reading) -> tuple[bool, bool]:
+    """Whether the lines start with a label; and whether with label:weight."""
+    if how.first_part and how.first_part.libsvm:
+        return how.first_part.libsvm
+    if not re.match(rf"\s*{_NUMBER}:".encode(), opening := _without_remarks(opening)):
+        return True, False
+    if len(lines.spans) > 1:  # a sorted file has other labels at its end
+        opening += _without_remarks(
+            lines.read(lines.line_start(max(lines.size // 2, lines.size - _RUN_BYTES)), lines.size)
+        )
     is_to_predict = how.known is not None and not how.role
     expects_labels = not is_to_predict and how.options.target is None and how.options.encoding_version > 1
-    weighted = False
-    if not labelled:
-        with suppress(ValueError):  # the first piece names the line
-            weighted = _starts_with_weighted_labels(*_parsed(opening, labelled)[1:], expects_labels)
+    try:
+        return False, _starts_with_weighted_labels(*_parsed(opening, False)[1:], expects_labels)
+    except ValueError:  # reading the piece will name the line
+        return False, False
 
+
+def libsvm_pieces(lines: Lines, opening: bytes, how: Reading) -> list[Piece]:
+    labelled, weighted = line_starts(lines, opening, how)
+    opening, path = _without_remarks(opening), lines.path
     is_one_piece = len(lines.spans) == 1
 
     def read(nominal: range, text: bytes = b"") -> list[Source]:

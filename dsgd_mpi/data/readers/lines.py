@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError
 from ..storage import scratch_folder, using_scratch
 from .pieces import Reading
 from .text import as_utf8, is_packed, reading, unpacked
@@ -42,14 +41,12 @@ class Lines:
         self._first_read = raw if len(raw) == self.size else None
 
     def read(self, start: int, stop: int) -> bytes:
-        return as_utf8(self.raw(start, stop), self.path)
+        return as_utf8(self.raw(start, stop), self.path) if start < stop else b""
 
     def opening(self) -> bytes:
         """The whole text if it is one piece, and otherwise its first lines."""
         text = self.read(0, self.size if len(self.spans) == 1 else self.line_start(LONGEST_ROW))
         self._first_read = None
-        if len(self.spans) == 1 and (not text or text.isspace()):
-            raise InputError(f"{self.path} is empty")
         return text
 
     def raw(self, start: int, stop: int) -> bytes:

@@ -75,6 +75,8 @@ def parse_regular(text: bytes, dialect: Dialect, like: Any, threads: int) -> Any
     has_quotes = b'"' in text
     if separator in (" ", dialect.decimal) or dialect.width == 1 or (has_quotes and f'{separator} "'.encode() in text):
         return None
+    if dialect.decimal == "," and b"." in text:  # polars would take the thousands in 1.500 for decimals
+        return None
     are_numbers = [kind in (pa.int64(), pa.float64(), pa.null()) for kind in like.types]
     with suppress(pl.exceptions.PolarsError, pa.ArrowInvalid, pa.ArrowNotImplementedError):
         frame = pl.read_csv(

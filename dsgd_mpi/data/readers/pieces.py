@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise, starmap
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...arrays import Array, even_blocks
 from ...options import Options
 from ..table import Table
-from .dialect import ModelHints
+from .dialect import Dialect, ModelHints
 
 PIECE_BYTES = 1 << 24
 
@@ -38,6 +38,23 @@ Piece = Callable[[], Iterable[Source]]
 """Reads a stretch of a file. One that cannot be entered midway, such as a large row group, gives several sources."""
 
 
+class UsedColumns(NamedTuple):
+    """Of a delimited file: without the empty ones that separators at the edges make, and an unnamed index."""
+
+    start: int
+    stop: int
+    has_index: bool
+
+
+class FirstPart(NamedTuple):
+    """How a folder's first part is written. A later one may lack the header, or be too short to show its form."""
+
+    dialect: Dialect | None = None
+    columns: UsedColumns | None = None
+    libsvm: tuple[bool, bool] | None = None
+    """Whether its lines start with a label; and whether with label:weight."""
+
+
 @dataclass(frozen=True)
 class Reading:
     options: Options
@@ -45,8 +62,8 @@ class Reading:
     """How messages call the data: "validation " for validation X."""
     known: ModelHints | None = None
     """If the rows are meant for a model that has been trained on others."""
-    first_part: ModelHints | None = None
-    """If the file is a later part of a folder."""
+    first_part: FirstPart | None = None
+    """If the file is one of a folder's parts."""
     is_whole: bool = False
     """Whether a file is one piece however large."""
     total_bytes: int = 0

@@ -1,5 +1,6 @@
 """Which reader a file or an array needs."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,12 +13,11 @@ import numpy as np
 from ...errors import InputError, unknown
 from ...options import Options
 from ...threads import usual_threads
-from ..cells import name_key
 from ..table import Table
 from .arrays import array_pieces, from_python, read_npy, read_npz
 from .dialect import ModelHints
 from .files import files_of, is_example, is_name
-from .pieces import Piece, Reading, Source
+from .pieces import FirstPart, Piece, Reading, Source
 from .text import format_suffix, is_packed
 
 _PARQUET, _FEATHER = (".parquet", ".pq"), (".feather", ".arrow")
@@ -57,6 +57,8 @@ class Given:
 
 def read(data: Any, y: Any, options: Options, role: str = "", known: ModelHints | None = None) -> Source:
     """One file or array, whole."""
+    if is_name(data) and os.path.isdir(data):  # noqa: PTH112 (Path's can raise)
+        raise InputError(f"{data} is a folder, and here only a single file will do")
     (piece,) = pieces_of(data, y, Reading(options, role, known, is_whole=True, threads=usual_threads()))
     for source in piece():
         if len(source.table):
@@ -68,8 +70,7 @@ def sources_of(data: Any, y: Any, how: Reading) -> Iterator[Source]:
     """One piece after another, so that only one is in memory."""
     inputs = [data]
     if is_name(data) and not is_example(data):
-        inputs = files_of(data)
-        how = replace(how, total_bytes=sum(path.stat().st_size for path in inputs))
+        how = for_files(inputs := files_of(data), how)
     pieces = (piece for each in inputs for piece in pieces_of(each, y, how))
     is_empty = True
     for source in (source for piece in pieces for source in piece() if len(source.table)):
@@ -121,21 +122,36 @@ def _text_pieces(path: Path, how: Reading) -> list[Piece]:
 
     lines = Lines(path, how)
     opening = lines.opening()
+    if len(lines.spans) == 1 and not opening.strip():
+        if how.first_part:
+            return []
+        raise InputError(f"{path} is empty")
     if _ARFF_START.match(opening):
         raise _other_format(path, ".arff")
-    if is_libsvm(opening):
+    if is_libsvm(opening) or (how.first_part and how.first_part.libsvm):
         return libsvm_pieces(lines, opening, how)
     return Delimited(lines, opening, how).pieces()
 
 
-def hints_from(first_part: Path, how: Reading) -> ModelHints | None:
-    """A later part of a folder may be too short to show its header or its decimal mark."""
-    if first_part.suffix.lower() in (".npy", ".npz", *_PARQUET, *_FEATHER):
-        return None
-    table = next((source.table for source in pieces_of(first_part, None, how)[0]()), None)
-    if table is None:
-        return None
-    return ModelHints(frozenset(map(name_key, table.names or ())), frozenset([table.width]), frozenset(), table.decimal)
+def for_files(paths: list[Path], how: Reading) -> Reading:
+    """With what must be known of all of a data set's files."""
+    how = replace(how, total_bytes=sum(path.stat().st_size for path in paths))
+    return replace(how, first_part=_first_part(paths, how)) if len(paths) > 1 else how
+
+
+def _first_part(paths: list[Path], how: Reading) -> FirstPart:
+    if paths[0].suffix.lower() in (".npy", ".npz", *_PARQUET, *_FEATHER) or format_suffix(paths[0]) in _OTHER_FORMATS:
+        return FirstPart()
+    from .delimited import Delimited
+    from .libsvm import is_libsvm, line_starts
+    from .lines import Lines
+
+    for path in paths:
+        if (opening := (lines := Lines(path, how)).opening()).strip():
+            if is_libsvm(opening):
+                return FirstPart(libsvm=line_starts(lines, opening + b"\n" + Lines(paths[-1], how).opening(), how))
+            return Delimited(lines, opening, how).as_first_part
+    return FirstPart()
 
 
 def _other_format(path: Path, suffix: str) -> InputError:
