@@ -41,13 +41,17 @@ class Stream:
         self._round_at = entry_point(_round_at, self._mixing, 0)
         self._weigh = entry_point(_weigh, row.dtype.type(0), row, row, self._buffers[0], row)
 
-    def average(self, step: int, x: Array, out: Array) -> None:
-        """`out` is contiguous, and not x."""
+    def receivers_at(self, step: int) -> list[int]:
+        return self._receivers[self._round_at(self._mixing, step)]
+
+    def average(self, step: int, x: Array, out: Array, less_own: bool = False) -> None:
+        """W x, or W x - x. `out` is contiguous, and may be x, since a piece is written only once it has been sent."""
         comm, mixing, label, x, out = self._comm, self._mixing, self._label, x.ravel(), out.ravel()
         comm.begin_call(label)
         r = self._round_at(mixing, step) if len(self._senders) > 1 else 0
         senders, receivers, ahead = self._senders[r], self._receivers[r], len(self._buffers)
         weights = mixing.weights[mixing.starts[r, 0] :][: len(senders)]
+        own_weight = mixing.own_weights[r, 0] - less_own
         travelling: dict[int, object] = {}
         for number in range(-ahead, len(self._pieces)):
             received = self._buffers[number % ahead]
@@ -55,9 +59,9 @@ class Stream:
                 comm.wait_for_transfers(travelling.pop(number))
                 piece = self._pieces[number]
                 if senders:
-                    self._weigh(mixing.own_weights[r, 0], x[piece], weights, received, out[piece])
+                    self._weigh(own_weight, x[piece], weights, received, out[piece])
                 else:
-                    out[piece] = x[piece]
+                    out[piece] = 0 if less_own else x[piece]
             if number + ahead < len(self._pieces):
                 sent = x[self._pieces[number + ahead]]
                 travelling[number + ahead] = comm.start_transfers(label, sent, receivers, received, senders)

@@ -55,6 +55,8 @@ BENCHMARKS |= {"ready-studies": studies.ready, "study": studies.overhead, "worke
 BENCHMARKS |= {name: lambda name=name: import_module("whole_jobs").main(name) for name in ("I", "J", "K", "M")}
 BENCHMARKS |= {"neighbours": neighbours}
 BENCHMARKS |= {"gossip": lambda: on_two_ranks(script="gossip.py")}
+BENCHMARKS |= {"torch-N": lambda: import_module("slow_links").main()}
+BENCHMARKS |= {"torch-examples": lambda: import_module("own_loop").main()}
 BENCHMARKS |= {"torch": lambda: on_two_ranks(script="pytorch.py")}
 BENCHMARKS |= {"embedding-sizes": lambda: import_module("embedding").sizes()}
 

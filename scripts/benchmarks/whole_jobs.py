@@ -1,4 +1,4 @@
-"""Workloads I, J, K and M: whole commands, from the file to the saved model."""
+"""Workloads I, J, K and M, of which J includes K: whole commands, from the file to the saved model."""
 
 import json
 import os

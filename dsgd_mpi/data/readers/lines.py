@@ -12,7 +12,7 @@ from .pieces import Reading
 from .text import as_utf8, is_packed, reading, unpacked
 
 LONGEST_ROW = 1 << 21
-_COPIED_BYTES = 1 << 22
+_COPIED_BYTES, _UNPACKED_IN_MEMORY = 1 << 22, 1 << 24
 
 
 class Lines:
@@ -21,8 +21,8 @@ class Lines:
     def __init__(self, path: Path, how: Reading) -> None:
         self.path, self._unpacked = path, None
         with unpacked(path) as file:
-            raw = file.read(LONGEST_ROW)
-            if len(raw) == LONGEST_ROW and is_packed(path):
+            raw = file.read(most := _UNPACKED_IN_MEMORY if is_packed(path) else LONGEST_ROW)
+            if len(raw) == most and is_packed(path):
                 with using_scratch():
                     self._unpacked = copy = tempfile.TemporaryFile(dir=scratch_folder(), buffering=0)  # noqa: SIM115
                 weakref.finalize(self, copy.close)
@@ -46,7 +46,8 @@ class Lines:
     def opening(self) -> bytes:
         """The whole text if it is one piece, and otherwise its first lines."""
         text = self.read(0, self.size if len(self.spans) == 1 else self.line_start(LONGEST_ROW))
-        self._first_read = None
+        if len(self.spans) == 1 or not is_packed(self.path):  # only a message or a doubtful column needs it again
+            self._first_read = None
         return text
 
     def raw(self, start: int, stop: int) -> bytes:

@@ -32,7 +32,7 @@ class Torch(Architecture):
     def __init__(self, model: Any, options: Options, features: int, classes: int, place_on_host: int = 0) -> None:
         self.user_model = model
         self.shape = options.input_shape or (features,)
-        self.device = _device(options.device, place_on_host)
+        self.device = device_for(options.device, place_on_host)
         self.seed = options.seed
         self.module, own_loss, outputs = _build_and_try(model, options, features, classes)
         # In evaluation mode within a module that trains, as a frozen batch norm is.
@@ -163,7 +163,7 @@ def _trial(module: nn.Module, shape: tuple[int, ...]) -> torch.Tensor:
         return state.copied(module).float().eval()(rows).reshape(4, -1)
 
 
-def _device(name: str | None, place_on_host: int) -> torch.device:
+def device_for(name: str | None, place_on_host: int) -> torch.device:
     """A host's ranks take its GPUs in turn, unless the name has a number. The first keeps the current one."""
     try:
         device = torch.device(name or "cpu")

@@ -1,0 +1,5 @@
+"""Decentralized training in your own PyTorch loop."""
+
+from .decentralized import Check, Decentralized, Statistics
+
+__all__ = ["Check", "Decentralized", "Statistics"]
