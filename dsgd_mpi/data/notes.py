@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..errors import counted, listing
-from .partition import FEW_ROWS
 from .parts import TRAINING, VALIDATION, Part, Parts
 from .preprocessing.encoding import Encoding
 from .preprocessing.features import FeatureEncoder
@@ -15,6 +14,8 @@ from .preprocessing.scaling import Moments
 from .preprocessing.spellings import count_spellings, group_alike, merges
 from .readers.pieces import Source
 from .table import Table
+
+_FEW_ROWS = 5
 
 
 def describe_rows(
@@ -38,7 +39,7 @@ def describe_rows(
 
 
 def describe_shards(smallest: int) -> Iterator[str]:
-    if smallest < FEW_ROWS:
+    if smallest < _FEW_ROWS:
         yield f"warning: the smallest shard has only {counted(smallest, 'row')}, so the fit may suffer"
 
 

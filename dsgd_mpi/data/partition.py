@@ -22,7 +22,8 @@ _SHARE_OF_A_TREND = 0.01
 
 SPAN_ROWS = 1 << 20
 """So many rows are split at a time, so that no rank needs all the labels."""
-FEW_ROWS = 5
+_LEAST_SHARD = 100
+"""A network overfits smaller ones, and so few rows cost nothing to share."""
 
 # Each use of the seed draws from a stream of its own.
 _SPLIT_STREAM, _PARTITION_STREAM = 1, 2
@@ -110,7 +111,7 @@ def parse_partition(spec: str) -> tuple[str, float]:
 def automatic_rule(parts: Parts[Part], features: Summary, workers: int) -> str:
     """Every shard should be a fair sample. If the file's order shows no trend, runs of it are, and no row need move."""
     pieces, rows = parts.sum(lambda _: 1), features.training.rows
-    if workers == 1 or rows < FEW_ROWS * workers:
+    if workers == 1 or rows < _LEAST_SHARD * workers:
         return "shared"
     if pieces < workers:
         return "interleaved"

@@ -97,11 +97,12 @@ def test_interleaving_gives_each_row_a_place_of_its_own_and_each_worker_a_row_of
 def test_a_default_run_gives_every_worker_a_like_shard_and_a_step_size_all_rows(labels):
     def shares(**options):
         given = Given(np.arange(4000.0)[:, None], labels)
-        data = set_up(given, Options.of(workers=4, validation="train", **options), Communicator()).data
+        data = set_up(given, Options.of(**{"workers": 4, "validation": "train"} | options), Communicator()).data
         return [np.bincount(data.training.held.targets[start:stop].astype(int)) for start, stop in data.shards]
 
     assert_allclose(shares(), 250, atol=10)
     assert_allclose(shares(step_size=0.1), 1000)
+    assert_allclose(shares(workers=41), 1000)
 
 
 @pytest.mark.parametrize("order", ["random", "by label", "by a feature", "a rare class last"])

@@ -141,7 +141,7 @@ def test_of_a_workers_file_only_the_columns_extremes_are_in_any_message(spy):
         return WORLD.allreduce(np.isin(X.view(np.uint64), np.concatenate(numbers))).astype(bool).sum(axis=0)
 
     own, joined = write_files(X, y)
-    assert cells_sent(own).max() <= 4 * WORLD.size  # the least and the most, in training and in validation
+    assert cells_sent(own).max() <= 4 * 5  # each file's least and most, in training and in validation
     assert (cells_sent(joined, partition="iid").min() > 200) == (WORLD.size > 1)  # so the spy would have seen them
 
 

@@ -50,8 +50,7 @@ def line_starts(lines: Lines, opening: bytes, how: Reading) -> tuple[bool, bool]
         opening += _without_remarks(
             lines.read(lines.line_start(max(lines.size // 2, lines.size - _RUN_BYTES)), lines.size)
         )
-    is_to_predict = how.known is not None and not how.role
-    expects_labels = not is_to_predict and how.options.target is None and how.options.encoding_version > 1
+    expects_labels = not how.is_to_predict and how.options.target is None and how.options.encoding_version > 1
     try:
         return False, _starts_with_weighted_labels(*_parsed(opening, False)[1:], expects_labels)
     except ValueError:  # reading the piece will name the line

@@ -36,7 +36,9 @@ class Lines:
                 self.size = len(raw) if is_packed(path) else path.stat().st_size
         # UTF-16, or lines that end in a lone carriage return, cannot be entered at a line feed.
         can_be_cut = b"\n" in raw and b"\0" not in raw
-        self.spans = how.cut(self.size, self.size if can_be_cut else 0)
+        # A stored run must find the columns that it began with, and earlier formats judged the whole text.
+        is_stored_run = how.options.encoding_version < 3 and not how.is_to_predict
+        self.spans = how.cut(self.size, self.size if can_be_cut and not is_stored_run else 0)
         """Even stretches of the file. A piece has the rows that begin in its span."""
         self._first_read = raw if len(raw) == self.size else None
 

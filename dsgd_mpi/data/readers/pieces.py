@@ -71,6 +71,10 @@ class Reading:
     threads: int = 1
     _recent: threading.local = field(default_factory=threading.local)
 
+    @property
+    def is_to_predict(self) -> bool:
+        return self.known is not None and not self.role
+
     def recent(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """What this thread made last, if that had the same key. A piece's columns are asked for one after another."""
         if getattr(self._recent, "key", None) != key:
