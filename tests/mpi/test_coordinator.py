@@ -46,14 +46,16 @@ def spy():
         def call(self, *arguments):
             buffer = arguments[1] if arguments[0] is MPI.IN_PLACE else arguments[0]
             buffer, *layout = buffer if isinstance(buffer, list | tuple) else [buffer]
-            is_typed = len(layout) == 2 and name != "Ialltoallv"
-            Spy.messages.append(bytes(layout[0] * layout[1].size) if is_typed else bytes(buffer))
+            if name == "Ialltoallv":  # a chunk of rows, which is counted in rows and so needs no cutting
+                Spy.chunks.append(bytes(buffer))
+            else:
+                Spy.messages.append(bytes(layout[0] * layout[1].size) if len(layout) == 2 else bytes(buffer))
             return getattr(MPI.Intracomm, name)(self, *arguments)
 
         return call
 
     names = "Isend", "Ibcast", "Iallgatherv", "Ireduce", "Iallreduce", "Ialltoallv", "Send_init", "Allreduce_init"
-    Spy = type("Spy", (MPI.Intracomm,), {name: spying(name) for name in names} | {"messages": []})
+    Spy = type("Spy", (MPI.Intracomm,), {name: spying(name) for name in names} | {"messages": [], "chunks": []})
     return Spy(WORLD)
 
 
@@ -136,7 +138,7 @@ def test_workers_files_give_the_fit_of_the_joined_file_on_any_ranks_and_after_a_
 def test_of_a_workers_file_only_the_columns_extremes_are_in_any_message(spy):
     def cells_sent(data, **options):
         train(data, workers=5, standardize=False, comm=spy, **options)
-        sent = b"".join(spy.messages)
+        sent = b"".join(spy.messages + spy.chunks)
         numbers = [np.frombuffer(sent[skip:], np.uint64, len(sent[skip:]) // 8) for skip in range(8)]
         return WORLD.allreduce(np.isin(X.view(np.uint64), np.concatenate(numbers))).astype(bool).sum(axis=0)
 
