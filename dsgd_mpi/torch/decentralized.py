@@ -218,20 +218,16 @@ class Decentralized:
     @contextmanager
     def _averaged(self, label: str) -> Iterator[None]:
         self._settle(label)
-        if self.size == 1 or self._is_averaged:
+        with ExitStack() as restore:
+            if self.size > 1 and not self._is_averaged:
+                self._flat.take_snapshot()
+                restore.callback(self._flat.copy_to_tensors)
+                for each in self._floating_buffers:
+                    restore.callback(each.detach().copy_, each.clone())
+                self._average()
+            restore.callback(setattr, self, "_is_averaged", self._is_averaged)
+            self._is_averaged = True
             yield
-            return
-        buffers = [(each, each.clone()) for each in self._floating_buffers]
-        self._flat.take_snapshot()
-        self._average()
-        self._is_averaged = True
-        try:
-            yield
-        finally:
-            self._is_averaged = False
-            self._flat.copy_to_tensors()
-            for each, own in buffers:
-                each.detach().copy_(own)
 
     def _require_own_model(self, call: str) -> None:
         if self._is_averaged:

@@ -65,3 +65,14 @@ def test_a_job_that_never_starts_is_lost_although_the_engine_answers(cluster):
 
 def test_a_failed_build_shows_its_output(cluster):
     assert "no space left" in cluster("up", 1, status=2, BUILD_ERROR="no space left")
+
+
+def test_the_parts_of_a_folder_or_a_glob_are_mounted_but_not_a_runs_files(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docker")
+    from dsgd_cluster.files import inputs
+
+    for name in ("table/0.csv", "table/1.csv", "table/_SUCCESS", "other/a.csv", "other/b.txt", "run/history.csv"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).touch()
+    mounts = inputs(["table", "--validation", "other/*.csv", "--out", "run"], Path("copies"))
+    assert [mount.target.name for mount in mounts] == ["a.csv", "0.csv", "1.csv"]

@@ -165,6 +165,13 @@ def test_parts_without_a_header_have_the_first_ones_columns_also_for_a_trained_m
     assert resume("table/run", max_steps=50).steps == 50
 
 
+def test_a_study_finds_a_folder_beside_it(monkeypatch):
+    folder_of(NUMBERS[:500].to_csv(index=False), NUMBERS[500:].to_csv(index=False))
+    expected, spec = train("table"), Path(written("study.toml", 'data = "table"\nseeds = 1\n')).absolute()
+    monkeypatch.chdir("table")
+    assert dsgd_mpi.study(spec, jobs=1, quiet=True).runs[0]["validation_loss"] == expected.validation_loss
+
+
 def test_sorted_libsvm_parts_are_read_alike():
     from_index_2 = sparse.csr_array((SPARSE.data, SPARSE.indices + 2, SPARSE.indptr))
     lines = libsvm(from_index_2, [f"{k // 450}:2" for k in range(ROWS)]).splitlines(keepends=True)
