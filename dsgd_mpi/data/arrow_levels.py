@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,8 @@ from pyarrow import compute
 
 from ..arrays import Array
 from . import cells, shapes
-from .levels import MANY, Levels, join_bytes
+from .arrow_arrays import arrow_numbers, arrow_strings, to_arrow
+from .levels import MANY, Levels
 
 STRING_TYPES = pa.string(), pa.large_string(), pa.string_view()
 
@@ -103,7 +104,7 @@ class ArrowLevels(Levels):
     def _by_shape(self) -> tuple[list[tuple[Array, Array]], Array]:
         """For each common shape the codes and a row of bytes for each; and the codes of all other texts."""
         offsets, data = self.utf8()
-        shape_of: Array = 1 + np.from_dlpack(shapes.as_arrow(offsets, shapes.shape(data)).dictionary_encode().indices)
+        shape_of: Array = 1 + np.from_dlpack(arrow_strings(offsets, shapes.shape(data)).dictionary_encode().indices)
         is_other = (np.bincount(shape_of)[shape_of] < _LEAST_ALIKE) | self._is_unusual
         shape_of[is_other] = 0
         order = np.argsort(shape_of, kind="stable")
@@ -119,18 +120,13 @@ def from_arrow(texts: Any) -> Levels:
     return ArrowLevels(texts) if len(texts) >= MANY else Levels(texts.to_pylist())
 
 
-def to_arrow(texts: Iterable[str]) -> Any:
-    return shapes.as_arrow(*join_bytes([text.encode() for text in texts]))
-
-
 def spell_integers(values: Array) -> Levels:
     return from_arrow(_integers(values).cast(pa.large_string()))
 
 
-def _integers(values: Array) -> Any:
-    values = np.ascontiguousarray(values, np.uint64 if values.dtype.kind == "u" else np.int64)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
-
-
 def _mask(booleans: Any) -> Array:
     return np.from_dlpack(booleans.cast(pa.uint8())).astype(bool)
+
+
+def _integers(values: Array) -> Any:
+    return arrow_numbers(values.astype(np.uint64 if values.dtype.kind == "u" else np.int64, copy=False))

@@ -39,7 +39,8 @@ class Levels(Sequence[str]):
         if isinstance(texts, Timestamps):
             return texts.spell(texts.typed)
         if is_worth_arrow(len(texts)):
-            from .arrow_levels import ArrowLevels, to_arrow
+            from .arrow_arrays import to_arrow
+            from .arrow_levels import ArrowLevels
 
             with suppress(UnicodeEncodeError):  # Arrow cannot hold a lone surrogate
                 return ArrowLevels(to_arrow(texts))

@@ -46,11 +46,11 @@ class Reader:
         comm, data = self.comm, given.data
         how = Reading(self.options, "validation " if known else "", known, threads=self.threads.most)
         names = comm.allgather(str(data) if files.is_name(data) else None)
-        if names[0] is None or files.is_example(names[0]):
-            if names[0] is not None:
-                _require_the_same(names, how.role, comm)
-            return self._read_arrays(names[0] or data, given.y, how)
+        if names[0] is None:
+            return self._read_arrays(data, given.y, how)
         _require_the_same(names, how.role, comm)
+        if files.is_example(names[0]):
+            return self._read_arrays(names[0], given.y, how)
         if comm.bcast(given.y is not None):
             comm.refuse("a file holds its own target, so pass target= rather than y")
         sources, digests = (self._read_own_files if files.is_per_worker(names[0]) else self._read_files)(names[0], how)
@@ -77,7 +77,7 @@ class Reader:
         comm = self.comm
         paths = comm.on_root(lambda: files.files_of(name))
         sizes = comm.on_root(lambda: [path.stat().st_size for path in paths])
-        share = _share_of(sum(sizes), comm)
+        share = comm.share(max(1, sum(sizes)))  # of all the files' bytes, end to end; an empty file has one
         if comm.size > 1 and not self._all_see(paths, _within(sizes, share)):
             share = range(sum(sizes) + 1 if comm.is_root else 0)
         how = replace(how, total_bytes=sum(sizes), first_part=comm.on_root(lambda: for_files(paths, how).first_part))
@@ -95,7 +95,7 @@ class Reader:
             comm.refuse(str(no_rows(name)))
         if len(paths) > 1:
             _require_the_same_columns(sources)
-        return sources, self._digests(paths, sizes, share, comm)
+        return sources, self._digests(paths, sizes, share)
 
     def _read_own_files(self, pattern: str, how: Reading) -> tuple[Parts[Source], Digests]:
         def own_files() -> list[tuple[int, list[Source], Digests]]:
@@ -124,7 +124,7 @@ class Reader:
     def _as_parts(self, own: list[Source]) -> Parts[Source]:
         return Parts(own, self.comm, self.threads, self.comm.allgather(len(own)))
 
-    def _digests(self, paths: list[Path], sizes: list[int], share: range, comm: Communicator) -> Digests:
+    def _digests(self, paths: list[Path], sizes: list[int], share: range) -> Digests:
         if not self.needs_digests:
             return []
         tasks = []
@@ -135,7 +135,7 @@ class Reader:
             elif 0 in stretch:
                 tasks.append((k, partial(files.sha256, paths[k])))
         by_file: list[list[str]] = [[] for _ in paths]
-        for k, digest in Parts(tasks, comm, self.threads).allgather(lambda task: (task[0], task[1]())):
+        for k, digest in Parts(tasks, self.comm, self.threads).allgather(lambda task: (task[0], task[1]())):
             by_file[k].append(digest)
         return [(str(path), files.joined_digest(digests)) for path, digests in zip(paths, by_file, strict=True)]
 
@@ -144,11 +144,6 @@ def storage_for(comm: Communicator, threads: Threads) -> Storage:
     on_host = comm.allgather(socket.gethostname()).count(socket.gethostname())
     spare = free_memory(on_host) - _RESERVE - _RESERVE_A_THREAD * min(threads.most, 8)
     return Storage(max(_SHARE_FOR_ROWS * spare, pieces.PIECE_BYTES))
-
-
-def _share_of(size: int, comm: Communicator) -> range:
-    """Of all the files' bytes, end to end. An empty file has one."""
-    return comm.share(max(1, size))
 
 
 def _within(sizes: list[int], share: range) -> dict[int, range]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ..arrays import Array
 from . import cells
+from .arrow_arrays import arrow_strings
 
 _ZERO = ord("0")
 _WITHIN_HOUR = re.compile(rb"\d+:(\d\d)(?!\d)(?::(\d\d)(?!\d)(?:[.,](\d+))?)?")
@@ -90,9 +91,4 @@ def _distinct(characters: Array) -> tuple[Array, list[str]]:
 
 def _as_strings(characters: Array) -> Any:
     rows, width = characters.shape
-    return as_arrow(width * np.arange(rows + 1), characters.ravel())
-
-
-def as_arrow(offsets: Array, data: Array) -> Any:
-    """UTF-8 bytes as an array of `large_string`, without a copy."""
-    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+    return arrow_strings(width * np.arange(rows + 1), characters.ravel())

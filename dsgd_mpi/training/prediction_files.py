@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ..arrays import Array
+from ..data.arrow_arrays import arrow_numbers, to_arrow
 from ..errors import InputError
 from ..runs.files import as_csv, no_formula, replacing, writing
 from ..threads import Threads, usual_threads
@@ -59,30 +59,18 @@ def _csv_of(numbered: tuple[int, Columns]) -> bytes:
     names, arrays, needs_quotes = [name for name, _ in columns], [], False
     for _, values in columns:
         if values.dtype.kind in "iuf":
-            arrays.append(_numbers(values))
+            arrays.append(arrow_numbers(values))
         else:
             distinct, codes = np.unique(values, return_inverse=True)
-            texts = [str(no_formula(label)).encode() for label in distinct.tolist()]
-            needs_quotes |= any(not text or {*text} & {*b'",\r\n'} for text in texts)
-            arrays.append(pa.DictionaryArray.from_arrays(_numbers(codes), _strings(texts)))
+            texts = [str(no_formula(label)) for label in distinct.tolist()]
+            needs_quotes |= any(not text or {*text} & {*'",\r\n'} for text in texts)
+            arrays.append(pa.DictionaryArray.from_arrays(arrow_numbers(codes), to_arrow(texts)))
     text = pa.BufferOutputStream()
     if number == 0:
         text.write(as_csv([names]).encode())
     style = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if needs_quotes else "none")
     pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, names), text, style)
     return bytes(text.getvalue())
-
-
-def _numbers(values: Array) -> Any:
-    """Here and below, `pa.array` would import pandas, which takes longer than a small prediction."""
-    return pa.Array.from_buffers(
-        pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(np.ascontiguousarray(values))]
-    )
-
-
-def _strings(texts: list[bytes]) -> Any:
-    ends = np.fromiter(accumulate(map(len, texts), initial=0), np.int32)
-    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(ends), pa.py_buffer(b"".join(texts)))
 
 
 def _write_parquet(chunks: Iterator[Columns], file: IO[bytes]) -> None:

@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager, nullcontext
 
 HOSTS, MBIT, LAYERS, WIDTH, STEPS = 4, 200, 8, 360, 20
 SECONDS = 32 * LAYERS * WIDTH * (WIDTH + 1) / (0.95e6 * MBIT)  # TCP's headers take a twentieth
-OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
 
 
 @contextmanager
@@ -37,6 +36,8 @@ def hosts(count, mbit):
 
 
 def main():
+    from whole_jobs import OVER_TCP
+
     from dsgd_mpi.comm.launch import launcher_command
 
     environment = os.environ | OVER_TCP | {"FI_TCP_IFACE": "eth0", "GLOO_SOCKET_IFNAME": "eth0"}

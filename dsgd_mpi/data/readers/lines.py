@@ -79,4 +79,8 @@ class Lines:
     def lines_before(self, position: int) -> int:
         """Only messages ask, so it is not counted while reading."""
         blocks = (self.raw(at, min(at + _COPIED_BYTES, position)) for at in range(0, position, _COPIED_BYTES))
-        return sum(int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) for block in blocks)
+        return sum(count_of(block, "\n") for block in blocks)
+
+
+def count_of(text: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))  # several times bytes.count's speed

@@ -8,13 +8,12 @@ from io import BytesIO, StringIO
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from ..cells import MISSING
 from .dialect import Dialect, records
-from .lines import LONGEST_ROW
+from .lines import LONGEST_ROW, count_of
 
 _BLOCK_BYTES_PER_COLUMN = 2500
 
@@ -88,11 +87,11 @@ def parse_regular(text: bytes, dialect: Dialect, like: Any, threads: int) -> Any
             null_values=[*MISSING] if has_quotes or b"N" in text or b"?" in text else None,  # a third slower
             decimal_comma=dialect.decimal == ",",
         )
-        if has_quotes and _count(text, "\n") + (not text.endswith(b"\n")) != len(frame):
+        if has_quotes and count_of(text, "\n") + (not text.endswith(b"\n")) != len(frame):
             return None
         if frame.to_series(dialect.width - 1).has_nulls():  # as a short row would
             inside = frame.select(pl.col(pl.String).str.count_matches(separator, literal=True).sum())
-            if _count(text, separator) != len(frame) * (dialect.width - 1) + sum(column.item() for column in inside):
+            if count_of(text, separator) != len(frame) * (dialect.width - 1) + sum(column.item() for column in inside):
                 return None
         columns = frame.to_arrow(compat_level=pl.CompatLevel.newest())
         for j, kind in enumerate(like.types):
@@ -100,10 +99,6 @@ def parse_regular(text: bytes, dialect: Dialect, like: Any, threads: int) -> Any
                 columns = columns.set_column(j, str(j), columns[j].cast(pa.large_string()).cast(kind))
         return columns
     return None
-
-
-def _count(text: bytes, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))  # several times bytes.count's speed
 
 
 def _data_start(text: bytes, dialect: Dialect) -> int:

@@ -21,6 +21,7 @@ from .pieces import FirstPart, Piece, Reading, Source
 from .text import format_suffix, is_packed
 
 _PARQUET, _FEATHER = (".parquet", ".pq"), (".feather", ".arrow")
+_BINARY = ".npy", ".npz", *_PARQUET, *_FEATHER
 _SAVE_AS_CSV = "save the sheet as CSV"
 _OTHER_FORMATS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls"], ("an Excel workbook", _SAVE_AS_CSV)),
@@ -81,7 +82,7 @@ def sources_of(data: Any, y: Any, how: Reading) -> Iterator[Source]:
 
 
 def no_rows(data: Any) -> InputError:
-    is_text = format_suffix(Path(data)) not in (".npy", ".npz", *_PARQUET, *_FEATHER) and Path(data).is_file()
+    is_text = format_suffix(Path(data)) not in _BINARY and Path(data).is_file()
     cause = "a header but no rows; if that line is data, pass --header no" if is_text else "no rows"
     return InputError(f"{data} has {cause}")
 
@@ -140,7 +141,7 @@ def for_files(paths: list[Path], how: Reading) -> Reading:
 
 
 def _first_part(paths: list[Path], how: Reading) -> FirstPart:
-    if paths[0].suffix.lower() in (".npy", ".npz", *_PARQUET, *_FEATHER) or format_suffix(paths[0]) in _OTHER_FORMATS:
+    if paths[0].suffix.lower() in _BINARY or format_suffix(paths[0]) in _OTHER_FORMATS:
         return FirstPart()
     from .delimited import Delimited
     from .libsvm import is_libsvm, line_starts
